@@ -4,6 +4,7 @@ containerd takes it for a proxy, and it answers as whichever host is asked for. 
 would not do: after a 404 containerd tries the real host, and reports only that failure.
 """
 
+import base64
 import hashlib
 import json
 import platform
@@ -20,6 +21,7 @@ from support.specs import ROOT
 NODES = ROOT / ".tools" / "nodes"
 ADDRESS = ("127.0.0.1", 5000)
 MEDIA = "application/vnd.oci.image."
+USERNAME, PASSWORD = "reader", 'open: "sesame" $1'  # A name with `locked` asks for these.
 
 
 def _recipe(repository, name):
@@ -101,6 +103,10 @@ class _Handler(BaseHTTPRequestHandler):
         name = self.headers["Host"] + self.path
         if "private" in name:
             return self.send_error(403)
+        if "locked" in name and not self._is_signed_in():
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="locked"')
+            return self.end_headers()
         asked = re.match(r"/v2/(.+)/(?:manifests|blobs)/([^?]+)", self.path)
         if not asked or "no-such" in name:
             return self.send_error(404)
@@ -119,6 +125,10 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         _, content = self.server.blobs[digest]
         return self.wfile.write(content.read_bytes() if isinstance(content, Path) else content)
+
+    def _is_signed_in(self):
+        login = base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+        return self.headers["Authorization"] == f"Basic {login}"
 
     def log_message(self, *_):
         pass
