@@ -10,6 +10,7 @@ TYPE_CHECKING = False  # Importing `typing` would double the start-up time of `-
 if TYPE_CHECKING:
     from typing import Any
 
+_USAGE = "clustergen [-h] [--version] COMMAND ..."
 _DESCRIPTION = "Build and use GPU clusters, with Kubernetes or Slurm, and sweeps of VMs."
 _EPILOG = """Start with `clustergen gke`, `clustergen vms` or `clustergen slurm`.
 `clustergen COMMAND --help` lists a command's flags.
@@ -24,13 +25,18 @@ def parse(argv: list[str]) -> Namespace:
         after = argv[argv.index("-f") + 1 :]
         if not (after and os.path.exists(after[0])):  # noqa: PTH110 (pathlib is slow to import)
             build_parser(argv).error("-f needs a spec's file; --follow follows the output")
-    is_job = argv[:1] == ["job"] and "submit" in argv[:end]
-    # A job's command is kept from argparse, which would drop each `--` in it.
-    own, start = (argv[:end], Namespace(words=argv[end + 1 :])) if is_job else (argv, None)
+    takes_command = _takes_command(argv[:end])
+    # A user's command is kept from argparse, which would drop each `--` in it.
+    own, start = (argv[:end], Namespace(words=argv[end + 1 :])) if takes_command else (argv, None)
     parser = build_parser(own)
     args, unknown = parser.parse_known_args(own, start)
-    if unknown and is_job and not unknown[0].startswith("--"):
-        parser.error(f"unrecognized: {' '.join(unknown)}; the job's command goes last, after `--`")
+    if unknown and args.command == "secret":
+        parser.error(
+            "an argument is not recognized, and is not shown because it may be secret; a value "
+            "comes from the prompt or from standard input"
+        )
+    if unknown and takes_command and not unknown[0].startswith("--"):
+        parser.error(f"unrecognized: {' '.join(unknown)}; the command goes last, after `--`")
     if unknown:
         command = f"clustergen {args.selected.name}" if args.selected else "clustergen"
         is_spec = unknown[0].endswith((".yaml", ".yml")) and not unknown[0].startswith("-")
@@ -39,12 +45,20 @@ def parse(argv: list[str]) -> Namespace:
     return args
 
 
+def _takes_command(words: list[str]) -> bool:
+    command = COMMANDS.get(words[0]) if words else None
+    if command is None:
+        return False
+    actions = {action.name.split()[-1]: action for action in command.actions}
+    return next((actions[word] for word in words if word in actions), command).takes_command
+
+
 def build_parser(argv: list[str]) -> ArgumentParser:
     """Return a parser in which only the commands that `argv` names have their flags."""
     # An abbreviated flag in a script would break as soon as a new flag began the same way.
     parser = _MainParser(
         prog="clustergen",
-        usage="%(prog)s [-h] [--version] COMMAND ...",
+        usage=_USAGE,
         allow_abbrev=False,
         formatter_class=_formatter,
     )
@@ -68,7 +82,7 @@ def build_parser(argv: list[str]) -> ArgumentParser:
 
 class _MainParser(ArgumentParser):
     def format_help(self) -> str:
-        lines = [f"usage: {self.prog} [-h] [--version] COMMAND ...", "", _DESCRIPTION]
+        lines = [f"usage: {_USAGE}", "", _DESCRIPTION]
         for task, commands in BY_TASK.items():
             lines += ["", f"{task}:"]
             for command in commands:

@@ -74,6 +74,7 @@ class Report:
         self.spec_file: str = args.file
         self.as_json = args.format == "json"
         self._for_github = args.format == "github"
+        self._text = sys.stdout
         self._keys: dict[str, object] = {}
         self._diagnostics: list[DiagnosticJson] = []
         # Diagnostics are the output of `validate`. Other commands print them to standard error.
@@ -81,7 +82,7 @@ class Report:
 
     def say(self, text: str = "") -> None:
         if not self.as_json:
-            print(self._plain(text), flush=True)
+            print(self._plain(text), file=self._text, flush=True)
 
     def note(self, text: str) -> None:
         print(self._plain(text), file=sys.stderr, flush=True)
@@ -101,6 +102,10 @@ class Report:
         No JSON object is printed at the end, and an error is printed as text.
         """
         self.as_json = False
+
+    def reserve_stdout(self) -> None:
+        """Say all else on standard error, since standard output is for a job's own output."""
+        self._text = sys.stderr
 
     def info(self, text: str) -> None:
         """Print a wrapped paragraph. Under `--format json` it goes to standard error."""

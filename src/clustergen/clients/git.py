@@ -80,6 +80,16 @@ def not_ignored(folder: Path) -> Iterator[str]:
             yield from (f"{name.rstrip('/')}/{each}" for each in not_ignored(inner))
 
 
+def head(folder: Path) -> tuple[str, bool]:
+    """Return the commit that the folder is from, if any, and whether the folder differs from it."""
+    in_folder = ("--no-optional-locks", "-C", str(folder))
+    commit = _git(*in_folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    if commit.returncode or _git(*in_folder, "check-ignore", "--quiet", ".").returncode == 0:
+        return "", False
+    changes = _git(*in_folder, "status", "--porcelain", "--untracked-files=normal", "--", ".")
+    return commit.stdout.decode().strip(), bool(changes.stdout)
+
+
 def is_shallow(folder: Path) -> bool:
     """Return whether the folder's repository lacks older commits, as CI's clones often do."""
     try:

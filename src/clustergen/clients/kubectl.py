@@ -12,9 +12,9 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from clustergen.errors import UserError
 
@@ -137,6 +137,49 @@ class Kubectl:
         args += [f"--since-time={follow_from}"] if follow_from else []
         self._stream("logs", pod, args, write)
 
+    def spawn(
+        self, verb: str, pod: Object, args: Sequence[str], **streams: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Start a verb on a pod, such as `exec`. The keywords are those of `Popen`."""
+        place = (f"--namespace={pod['metadata']['namespace']}", pod["metadata"]["name"])
+        with _starting_kubectl() as (program, environment):
+            argv = [program, verb, *place, *self._flags, *args]
+            return subprocess.Popen(argv, env=environment, **streams)
+
+    def explain(self, verb: str, errors: str) -> KubectlError:
+        """Turn what a spawned kubectl printed as it failed into an error with a hint."""
+        return _explain(_failure(verb, errors), self.own_namespace)
+
+    @contextmanager
+    def pipe(
+        self, pod: Object, command: Sequence[str], flags: Sequence[str] = ()
+    ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Run a command in a pod, and yield its standard input and output.
+
+        The command ends with the block. If the block raises EOFError or BrokenPipeError, because
+        the command has ended first, kubectl's own account of that is raised instead.
+        """
+        with tempfile.TemporaryFile() as errors:
+            args = ["--stdin", *flags, "--", *command]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1 << 18}
+            child = self.spawn("exec", pod, args, stderr=errors, **pipes)
+            assert child.stdin is not None
+            assert child.stdout is not None
+            try:
+                yield child.stdin, child.stdout
+            except (EOFError, BrokenPipeError):
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(5)
+                errors.seek(0)
+                said = errors.read().decode(errors="replace") or "the connection was closed"
+                raise self.explain("exec", said) from None
+            finally:
+                child.kill()
+                child.wait()
+                child.stdout.close()
+                with suppress(OSError):
+                    child.stdin.close()
+
     def has_api_group(self, api_group: str) -> bool:
         groups = json.loads(self._run("get", "--raw=/apis"))["groups"]
         return any(group["name"] == api_group for group in groups)
@@ -187,11 +230,19 @@ class Kubectl:
     def _stream(
         self, verb: str, pod: Object, args: Sequence[str], write: Callable[[bytes], None]
     ) -> None:
-        place = (f"--namespace={pod['metadata']['namespace']}", pod["metadata"]["name"])
-        try:
-            _stream_kubectl([verb, *place, *self._flags, *args], write)
-        except KubectlError as error:
-            raise _explain(error, self.own_namespace) from None
+        with tempfile.TemporaryFile() as errors:
+            # An unbuffered read returns whatever has arrived.
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "bufsize": 0}
+            with self.spawn(verb, pod, args, stderr=errors, **pipes) as child:
+                try:
+                    while child.stdout and (data := child.stdout.read(65536)):
+                        write(data)
+                except BaseException:
+                    child.kill()
+                    raise
+            if child.returncode:
+                errors.seek(0)
+                raise self.explain(verb, errors.read().decode(errors="replace"))
 
     def _run(self, *args: str, stdin: str = "", seconds: int = 120) -> str:
         return _run_kubectl([*args, *self._flags], seconds, stdin)
@@ -245,29 +296,6 @@ def _run_kubectl(args: list[str], seconds: int, stdin: str = "") -> str:
     if done.returncode:
         raise _failure(args[0], done.stderr)
     return done.stdout
-
-
-def _stream_kubectl(args: list[str], write: Callable[[bytes], None]) -> None:
-    with tempfile.TemporaryFile() as errors:
-        with _starting_kubectl() as (program, environment):
-            child = subprocess.Popen(
-                [program, *args],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                bufsize=0,  # An unbuffered read returns whatever has arrived.
-            )
-        with child:
-            try:
-                while child.stdout and (data := child.stdout.read(65536)):
-                    write(data)
-            except BaseException:
-                child.kill()
-                raise
-        if child.returncode:
-            errors.seek(0)
-            raise _failure(args[0], errors.read().decode(errors="replace"))
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from clustergen.kinds.gke import node_templates
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.workloads import archive
+from clustergen.workloads.model import ShareMounts, require_share
 
 _GB = 1024 * kubernetes.MB
 
@@ -36,6 +37,10 @@ class ClusterSession:
     @property
     def member_namespace(self) -> str | None:
         return self.member.name if self.member else None
+
+    @property
+    def share(self) -> ShareMounts:
+        return require_share(self.cluster, self.member, "this command")
 
     def with_enforced_caps(self) -> "ClusterSession":
         """Take the member's caps from the cluster, since their copy of the spec may be older."""

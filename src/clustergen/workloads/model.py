@@ -1,15 +1,21 @@
 """These types describe a job: the request that a user makes, and the workload that it becomes."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from clustergen.clients.workspace.bundle import Selection
 from clustergen.components.members.spec import Member
 from clustergen.components.storage.spec import Nfs, SharedFolder
+from clustergen.errors import UserError
 from clustergen.kinds.gke import allocatable
 from clustergen.kinds.gke.allocatable import ResourceList
 from clustergen.kinds.gke.node_templates import NodeTemplate
+from clustergen.kinds.gke.spec import Cluster
+from clustergen.text import either, quoted
 
 MOST_FREE_RESTARTS = 25  # A task is restarted this often after an interruption, at most.
 SETUP_CONTAINER = "clustergen"  # This is the name of a job's init container.
@@ -26,6 +32,14 @@ class ResourceRequest(NamedTuple):
     spot: bool = False  # If this is set, only spot and preemptible pools are used.
 
 
+class Code(NamedTuple):
+    """This is what is sent of the folder that `--workdir` names."""
+
+    selection: Selection
+    commit: str  # This is empty outside a git repository.
+    is_dirty: bool  # The folder differs from that commit.
+
+
 class JobRequest(NamedTuple):
     """The spec supplies `image` if it is empty, and `task_hours` if it is None."""
 
@@ -39,6 +53,8 @@ class JobRequest(NamedTuple):
     retries: int
     deadline_seconds: int
     task_hours: float | None
+    code: Code | None = None
+    setup: str = ""  # A shell runs this before the command, in each attempt.
 
 
 class Placement(NamedTuple):
@@ -91,6 +107,39 @@ class ShareMounts(NamedTuple):
     def path(self, relative: str) -> str:
         return posixpath.join(self.nfs.mount_path, relative)
 
+    def job_folder(self, job: str) -> str:
+        return posixpath.join(self.home, "jobs", job)
+
+    def resolve(self, typed: str, for_writing: bool = False) -> str:
+        """Return the path that a job sees for `:runs`, `runs` or `:/fs/shared/runs`."""
+        relative = re.sub(r"^:?(~(/+|$))?", "", typed)
+        path = "/" + posixpath.normpath(posixpath.join(self.home, relative)).lstrip("/")
+        top = posixpath.normpath(self.nfs.mount_path)
+        seen = {self.path(folder.name): folder.writable for folder in self.folders} or {top: True}
+        root = next((each for each in seen if PurePosixPath(path).is_relative_to(each)), None)
+        if root is None and (for_writing or path != top):
+            where = (
+                "is not in a folder that you see on the share"
+                if self.member
+                else "is not on the share"
+            )
+            raise UserError(
+                f"{quoted(path)} {where}",
+                f"write :NAME for {posixpath.join(self.home, 'NAME')}, or give a path in "
+                f"{either(seen)}",
+            )
+        if root and for_writing and not seen[root]:
+            raise UserError(
+                f"permission refused: members may only read {root}",
+                "use your own folder, or ask the cluster's administrator to change it",
+            )
+        return path
+
+    def shown(self, path: str) -> str:
+        """Return a path as the user would type it."""
+        home = self.home.rstrip("/")
+        return ":" if path == home else f":{path.removeprefix(f'{home}/')}"
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -115,6 +164,8 @@ class Workload:
     grace_seconds: int = 3600  # A task has this long to save after SIGTERM. GKE allows no more.
     ttl_seconds: int = 14 * 24 * 3600
     keeps_output: bool = True
+    code: Code | None = None
+    setup: str = ""
 
     @property
     def namespace(self) -> str:
@@ -126,6 +177,11 @@ class Workload:
         return self.share.log_folder if self.share and self.command and self.keeps_output else ""
 
     @property
+    def folder(self) -> str:
+        """Return the path of its own copy of the code, if it has one."""
+        return self.share.job_folder(self.name) if self.share and self.code else ""
+
+    @property
     def scratch_mb(self) -> int:
         """Return a node's disk, divided among the tasks that may share it."""
         shares = (
@@ -134,3 +190,17 @@ class Workload:
             for each in self.placement.pools
         )
         return max(1024, min(shares))
+
+
+def secret_object(name: str) -> str:
+    """Return the name that Kubernetes has for a secret, such as hf-token for HF_TOKEN."""
+    return name.lower().replace("_", "-").strip("-")
+
+
+def require_share(cluster: Cluster, member: Member | None, needed_by: str) -> ShareMounts:
+    if cluster.nfs is None:
+        raise UserError(
+            f"{needed_by} needs a share, and this cluster has none",
+            "have the administrator add `nfs: {}` to the spec, and run `clustergen apply`",
+        )
+    return ShareMounts(cluster.nfs, member)

@@ -22,11 +22,13 @@ class Command:
         module: str = "",
         actions: "tuple[Command, ...]" = (),
         needs_folder: bool = True,
+        takes_command: bool = False,
     ) -> None:
         self.name, self.summary, self.example = name, summary, example
         self.module = f"{__name__}.{module or name.replace(' ', '.')}"
         self.actions = actions
         self.needs_folder = needs_folder  # Most commands read a spec from the current folder.
+        self.takes_command = takes_command  # The words after `--` are then in `args.words`.
 
     @property
     def example_line(self) -> str:
@@ -37,7 +39,8 @@ _JOB_ACTIONS = (
     Command(
         "job submit",
         "Run a command in the cheapest pool that fits.",
-        "--gpu l4 -- nvidia-smi",
+        "--workdir . --gpu l4 -- python train.py",
+        takes_command=True,
     ),
     Command("job list", "List the jobs and their states.", "--all", module="job.list_"),
     Command("job show", "Show how each attempt ended, and its time and cost.", "train-sk5xg"),

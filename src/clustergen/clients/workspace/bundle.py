@@ -1,4 +1,4 @@
-"""A bundle is the files of a user's code folder that are sent to VMs, with their hashes."""
+"""This module selects the files of a user's code folder to send. A bundle adds their hashes."""
 
 import hashlib
 import io
@@ -20,8 +20,10 @@ from clustergen import secret_scan, stamp
 from clustergen.clients.workspace import OWN_FOLDER, failure
 from clustergen.clients.workspace.downloads import MARKER
 from clustergen.errors import UserError
+from clustergen.text import either
 
 MOST_BYTES, MOST_FILES = 500_000_000, 50_000
+JOB_RECORD = ".clustergen-job.json"  # In a job's folder, this file says where the code came from.
 
 _EXCLUDED = re.compile(
     rf"(.*/)?(({re.escape(OWN_FOLDER)}|\.terraform|\.git|__pycache__|\.ipynb_checkpoints"
@@ -43,18 +45,41 @@ _MAY_HOLD_A_TOKEN = (
     r"(?i)[^.]*(token|secret|key|passw|cred|auth)[^.]*(\.(txt|json|ya?ml|toml|ini))?"
 )
 # A folder that holds one of these is not code.
-_NOT_CODE_MARKERS = (MARKER, "pyvenv.cfg", "conda-meta")
+_NOT_CODE_MARKERS = (MARKER, JOB_RECORD, "pyvenv.cfg", "conda-meta")
 _LARGEST_KEY_FILE = 20_000
 _MTIME = 946684800  # Every file gets this time, which a wheel's zip format can hold.
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Selection:
     folder: Path
-    files: Mapping[str, str]  # Each path maps to the file's kind and the hash of its content.
-    size: int
+    sizes: Mapping[str, int]  # These are the files to send, by their paths in the folder.
     credentials: list[str]  # These files were left out because they hold credentials.
     dangling: list[str]  # These links lead out of the folder.
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes.values())
+
+    def largest_part(self, by_size: bool) -> str:
+        """Return the entry at the top of the folder that has the most bytes, or files."""
+        by_top: Counter[str] = Counter()
+        for name, size in self.sizes.items():
+            by_top[name.partition("/")[0]] += size if by_size else 1
+        return by_top.most_common(1)[0][0]
+
+    def remarks(self, setting: str) -> Iterator[str]:
+        """Say what the code may miss. `setting` is the key or the flag that named the folder."""
+        if self.credentials:
+            yield f"Files with credentials are not sent: {either(self.credentials, 5, 'and')}."
+        if self.dangling:
+            links = either(self.dangling, 5, "and")
+            yield f"Warning: these links lead outside {setting}, and will be broken: {links}."
+
+
+@dataclass(frozen=True)
+class Bundle(Selection):
+    files: Mapping[str, str]  # Each path maps to the file's kind and the hash of its content.
 
     @property
     def listing(self) -> bytes:
@@ -78,26 +103,41 @@ class Bundle:
             yield archive
 
 
-def from_files(folder: Path, names: Iterable[str], is_excluded: Callable[[Path], bool]) -> Bundle:
-    """Bundle the named files, except state, credentials, and rendered or downloaded files."""
-    kept = _sizes(folder, names)
-    _check_size_limits(folder, kept)
-    files, credentials, dangling, size = {}, [], [], 0
-    for name in kept:
+def screened(listed: Selection, is_excluded: Callable[[Path], bool]) -> Selection:
+    """Look into the files, and leave out state, credentials and rendered files."""
+    folder, sizes, credentials, dangling = listed.folder, {}, [], []
+    for name, size in listed.sizes.items():
         path = folder / name
-        kind, content = _read(path)
+        kind, start = _read(path, -1 if name.endswith(".tf.json") else _LARGEST_KEY_FILE)
         if _CREDENTIALS.fullmatch(name) or (
-            len(content) < _LARGEST_KEY_FILE and _is_key_file(path.name, content)
+            size < _LARGEST_KEY_FILE and _is_key_file(path.name, start)
         ):
             credentials.append(name)
-        elif not is_excluded(path) and not _is_state_or_rendered(name, content):
-            files[name], size = _entry(kind, content), size + len(content)
+        elif not is_excluded(path) and not _is_state_or_rendered(name, start):
+            sizes[name] = size
             if kind == "link" and not Path(os.path.realpath(path)).is_relative_to(folder):
                 dangling.append(name)
-    return Bundle(folder, files, size, credentials, dangling)
+    return Selection(folder, sizes, credentials, dangling)
 
 
-def _sizes(folder: Path, names: Iterable[str]) -> dict[str, int]:
+def from_files(folder: Path, names: Iterable[str], is_excluded: Callable[[Path], bool]) -> Bundle:
+    """Select from the named files, and hash them."""
+    chosen = by_name(folder, names)
+    if chosen.size > MOST_BYTES or len(chosen.sizes) > MOST_FILES:
+        raise UserError(
+            f"{folder} has {len(chosen.sizes):,} files of {chosen.size / 1e6:,.0f} MB to send, "
+            f"and the limit is {MOST_FILES:,} files or {MOST_BYTES / 1e6:,.0f} MB; the most is in "
+            f"{chosen.largest_part(by_size=chosen.size > MOST_BYTES)}",
+            "list what is not code in .gitignore, and let the script read its data from a bucket",
+        )
+    chosen = screened(chosen, is_excluded)
+    files = {name: _entry(*_read(folder / name)) for name in chosen.sizes}
+    return Bundle(folder, chosen.sizes, chosen.credentials, chosen.dangling, files)
+
+
+def by_name(folder: Path, names: Iterable[str]) -> Selection:
+    """Leave out what its name or its folder shows not to be code. No file is opened."""
+
     @cache
     def is_marked(inner: Path) -> bool:
         if inner == folder:
@@ -114,28 +154,15 @@ def _sizes(folder: Path, names: Iterable[str]) -> dict[str, int]:
         status = path.lstat()
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             found[name] = status.st_size
-    return found
+    return Selection(folder, found, [], [])
 
 
-def _check_size_limits(folder: Path, sizes: Mapping[str, int]) -> None:
-    is_too_large = sum(sizes.values()) > MOST_BYTES
-    if is_too_large or len(sizes) > MOST_FILES:
-        by_top: Counter[str] = Counter()
-        for name, size in sizes.items():
-            by_top[name.partition("/")[0]] += size if is_too_large else 1
-        raise UserError(
-            f"{folder} has {len(sizes):,} files of {sum(sizes.values()) / 1e6:,.0f} MB to send, "
-            f"and the limit is {MOST_FILES:,} files or {MOST_BYTES / 1e6:,.0f} MB; the most is in "
-            f"{by_top.most_common(1)[0][0]}",
-            "list what is not code in .gitignore, and let the script read its data from a bucket",
-        )
-
-
-def _read(path: Path) -> tuple[str, bytes]:
+def _read(path: Path, most: int = -1) -> tuple[str, bytes]:
     try:
         if path.is_symlink():
             return "link", os.fsencode(path.readlink())
-        return "program" if path.stat().st_mode & stat.S_IXUSR else "file", path.read_bytes()
+        with path.open("rb") as file:
+            return "program" if path.stat().st_mode & stat.S_IXUSR else "file", file.read(most)
     except OSError as error:
         raise failure("read", path, error) from None
 

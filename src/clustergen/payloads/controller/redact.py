@@ -46,7 +46,7 @@ _METADATA = _whole(
     "ownerReferences": _whole("kind name uid controller"),
     "labels": _whole(
         f"{JOB_UID} batch.kubernetes.io/job-name app.kubernetes.io/managed-by clustergen/owner "
-        "clustergen/helper"
+        "clustergen/helper clustergen/session"
     ),
     # A member can write anything here, so a value of another form is left out.
     "annotations": {
@@ -56,6 +56,8 @@ _METADATA = _whole(
         "cluster-autoscaler.kubernetes.io/safe-to-evict": re.compile("true|false"),
         "clustergen/hourly": re.compile(rf"\{{{_PRICE}(, {_PRICE}){{0,99}}\}}"),
         "clustergen/output": re.compile(r"[\w./-]{1,200}"),
+        "clustergen/folder": re.compile(r"[\w./-]{1,300}"),
+        "clustergen/git-commit": re.compile("[0-9a-f]{40,64}(-dirty)?"),
         "clustergen/ending": re.compile("[a-z-]{1,20}"),
         "clustergen/could-not-start": re.compile(r"(?s)[A-Z][A-Za-z]{1,40}(: .*)?"),
     },

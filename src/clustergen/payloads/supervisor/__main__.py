@@ -163,19 +163,26 @@ def run(settings: dict[str, Any], command: list[str]) -> dict[str, Any]:
     runtime.set_limits()
     if settings["gpus"]:
         runtime.register_driver()
+    env, cause = runtime.environment(settings), ""
     try:
-        child = start(command, runtime.environment(settings), writing)
+        if settings["workdir"]:
+            os.chdir(settings["workdir"])
+        setup = settings["setup"]
+        child = start(runtime.with_setup(setup, command, env) if setup else command, env, writing)
     except OSError as error:
-        said = f"clustergen: cannot run {command[0]}: {error.strerror}\n"
-        write_all(writing, os.fsencode(said))
+        cause = "workdir" if error.filename == settings["workdir"] else ""
+        failed = f"enter {settings['workdir']}" if cause else f"run {command[0]}"
+        write_all(writing, os.fsencode(f"clustergen: cannot {failed}: {error.strerror}\n"))
         status = 127 if error.errno == errno.ENOENT else 126
     else:
         status = wait(child.pid, stopper)
         end_the_rest(writing)
     os.close(writing)
     is_kept = output.finish()
-    cause = stopper.cause or causes.lasting(status, output.tail)
-    return {"status": status, "cause": cause, "bytes": output.size, "kept": is_kept}
+    tail, in_setup, _ = output.tail.partition(runtime.SETUP_FAILED.encode())
+    cause = stopper.cause or cause or causes.lasting(status, tail)
+    report = {"status": status, "cause": cause, "bytes": output.size, "kept": is_kept}
+    return report | ({"setup": True} if in_setup else {})
 
 
 def container_status(report: dict[str, Any], settings: dict[str, Any]) -> int:

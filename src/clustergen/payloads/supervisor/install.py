@@ -12,9 +12,11 @@ import sysconfig
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 # A library that the image preloads must get these from our C library, and not from its own.
 PARTS_OF_LIBC = ("libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+LEAST_FREE_FOR_CACHES = 0.1  # The last tenth of the share is kept for results.
 
 
 def copy_python(root: Path, own_files: dict[str, str]) -> None:
@@ -50,20 +52,27 @@ def copy_libraries(root: Path, programs: list[Path]) -> None:
             shutil.copy(path, root / "lib" / name)
 
 
-def prepare_share(folders: list[str], output: str) -> None:
-    """Let an image that does not run as root write there.
+def prepare_share(settings: dict[str, Any]) -> None:
+    """Let an image that does not run as root write there, and see if there is room for caches.
 
     It seldom has to write anything, so a share that is full or stalled does not hold the job up.
     """
-    for folder in map(Path, folders):
+    for folder in map(Path, settings["folders"]):
         with suppress(OSError):
             # The kubelet makes a missing folder like this. Any other mode is somebody's choice.
             if (stat.S_IMODE(folder.stat().st_mode), folder.stat().st_uid) == (0o755, 0):
                 folder.chmod(0o777)
-    if output:
+    if output := settings["output"]:
         with suppress(OSError):
             if not next(filter(Path.exists, Path(output).parents)).stat().st_mode & stat.S_IWOTH:
                 Path(output).parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):
+        usage = shutil.disk_usage(settings["home"])
+        if usage.free > usage.total * LEAST_FREE_FOR_CACHES:
+            cache = Path(settings["home"], ".cache")
+            cache.mkdir(exist_ok=True)
+            os.utime(cache)  # This waits if the share is stalled.
+            settings["cache"] = str(cache)
 
 
 def main() -> None:
@@ -78,14 +87,13 @@ def main() -> None:
         name = f"task{env['TASK'] or 0}-attempt{settings['attempt']}-{env['POD'][-5:]}.log"
         settings["output"] = f"{folder}/{job}/{name}"
     os.umask(0)
-    on_share = threading.Thread(
-        target=prepare_share, args=(settings["folders"], settings["output"])
-    )
+    settings["cache"] = ""
+    on_share = threading.Thread(target=prepare_share, args=(settings,))
     on_share.start()
     root = Path(settings["root"])
     copy_python(root, dict(zip(sys.argv[2::2], sys.argv[3::2], strict=True)))
-    (root / "settings.json").write_text(json.dumps(settings))
     on_share.join(10)
+    (root / "settings.json").write_text(json.dumps(settings))
     os._exit(0)  # The thread may hang on a stalled share.
 
 

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import shutil
 import subprocess
 from contextlib import suppress
@@ -9,6 +10,20 @@ from pathlib import Path
 from typing import Any
 
 DRIVER = "/usr/local/nvidia"
+SETUP_FAILED = "clustergen: --setup failed, so the command was not run."
+# The command takes the place of the setup's shell, so it gets what the setup exports or activates.
+# It starts in the job's folder, even if the setup has left that, or has ended early with `exit 0`.
+_SETUP = """\
+_finish() {{
+  trap - EXIT; set +ex
+  [ "$1" = 0 ] || {{ echo '{failed}' >&2; exit "$1"; }}
+  cd "$_folder" && exec {command}
+}}
+_folder=$PWD
+trap 'trap - EXIT; exit 143' TERM INT HUP
+trap '_finish $?' EXIT
+set -e; eval {setup}; _finish 0
+"""
 
 
 def environment(settings: dict[str, Any]) -> dict[str, str]:
@@ -23,17 +38,46 @@ def environment(settings: dict[str, Any]) -> dict[str, str]:
         "USER": "root" if os.getuid() == 0 else "user",
         # Numerical libraries would start a thread for each CPU of the node.
         "OMP_NUM_THREADS": str(settings["threads"]),
+        # A container is thrown away, so its own Python needs no protection from pip.
+        "PIP_BREAK_SYSTEM_PACKAGES": "1",
+        "PIP_ROOT_USER_ACTION": "ignore",
         "JOB_NAME": settings["job"],
         "JOB_ATTEMPT": str(settings["attempt"]),
     }
     if not os.access(env.get("HOME", ""), os.W_OK) and os.access("/tmp", os.W_OK):
         env["HOME"] = "/tmp"  # Models and kernels are cached under it.
+    home = Path(env.get("HOME", "/"))
+    if os.getuid():  # pip then installs programs here.
+        env["PATH"] = f"{env.get('PATH', os.defpath)}:{home}/.local/bin"
+    if settings["workdir"]:
+        env["PWD"] = settings["workdir"]
+    if settings["cache"] and "XDG_CACHE_HOME" not in env:
+        defaults |= _caches(settings["cache"], home)
     if settings["gpus"]:
         defaults["TRITON_LIBCUDA_PATH"] = f"{DRIVER}/lib64"  # Only root can add it to the cache.
         for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("LIBRARY_PATH", "lib64")):
             env[name] = ":".join(filter(None, (env.get(name), f"{DRIVER}/{folder}")))
         env["PATH"] = f"{env.get('PATH', os.defpath)}:{DRIVER}/bin"
     return defaults | env
+
+
+def _caches(folder: str, home: Path) -> dict[str, str]:
+    """Return the variables that keep downloads on the share. Models in the image stay in use."""
+    if os.getuid():  # Each of these programs needs to own its cache.
+        folder = f"{folder}/user-{os.getuid()}"
+    models = {"HF_HOME": "huggingface", "TORCH_HOME": "torch"}
+    kept = {
+        key: name for key, name in models.items() if not os.access(home / ".cache" / name, os.F_OK)
+    }
+    kept |= {"PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv"}
+    return {key: f"{folder}/{name}" for key, name in kept.items()} | {"UV_LINK_MODE": "copy"}
+
+
+def with_setup(setup: str, command: list[str], env: dict[str, str]) -> list[str]:
+    """Return a command that runs the setup first."""
+    shell = shutil.which("bash", path=env.get("PATH")) or "/bin/sh"
+    words = {"setup": shlex.quote(setup), "command": shlex.join(command), "failed": SETUP_FAILED}
+    return [shell, "-c", _SETUP.format(**words), "--setup"]
 
 
 def register_driver() -> None:

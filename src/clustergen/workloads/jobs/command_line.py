@@ -36,11 +36,7 @@ def check(words: Sequence[str], env: Mapping[str, str]) -> None:
             "the command's first word has spaces, and would be taken for one program's name",
             "leave the quotes out, or write -- sh -c '...'",
         )
-    try:
-        "".join([*words, *env.values()]).encode()
-    except UnicodeEncodeError:
-        message = "the command or an --env is not UTF-8, which Kubernetes requires"
-        raise UsageError(message, "put that text in a file on the share") from None
+    check_text(words)
     script = _script_at(words)
     _refuse_unread_variables(words, env, script)
     if script and words[script + 1 :] and re.fullmatch(r"[\w./-]+", words[script]):
@@ -48,6 +44,14 @@ def check(words: Sequence[str], env: Mapping[str, str]) -> None:
             f"the shell would run only {words[script]}, without the words after it",
             f"write -- {shlex.join([*words[:script], shlex.join(words[script:])])}",
         )
+
+
+def check_text(texts: Sequence[str]) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        message = "the command, --setup or an --env is not UTF-8, which Kubernetes requires"
+        raise UsageError(message, "put that text in a file on the share") from None
 
 
 def warnings(job: Workload) -> Iterator[str]:

@@ -86,6 +86,23 @@ class JobRecord:
         return self.job.annotations.get(manifest.OUTPUT, "")
 
     @property
+    def folder(self) -> str:
+        """Return the path of its copy of the code, or "" if it has none."""
+        return self.job.annotations.get(manifest.FOLDER, "")
+
+    @property
+    def commit(self) -> str:
+        return self.job.annotations.get(manifest.COMMIT, "")
+
+    @property
+    def exit_status(self) -> int:
+        """Return 0 if it is done, or else the status of the task that failed first."""
+        if self.state == "done":
+            return 0
+        last = self.task_attempts(next(iter(self.failed_tasks), 0))[-1:]
+        return next((each.exit_status for each in last if each.exit_status), 1)
+
+    @property
     def tasks(self) -> int:
         return int(self.job.spec.get("completions", 1))
 

@@ -10,11 +10,19 @@ from clustergen.kinds.gke.node_templates import GPU, NodeTemplate
 from clustergen.kinds.gke.render.controller import IMAGE
 from clustergen.package_data import payloads_in
 from clustergen.workloads import pricing
-from clustergen.workloads.model import MOST_FREE_RESTARTS, SETUP_CONTAINER, ShareMounts, Workload
+from clustergen.workloads.model import (
+    MOST_FREE_RESTARTS,
+    SETUP_CONTAINER,
+    ShareMounts,
+    Workload,
+    secret_object,
+)
 
 DRIVER = "/usr/local/nvidia"
 HOURLY = "clustergen/hourly"  # This annotation holds what a task costs in each of its pools.
 OUTPUT = "clustergen/output"  # This annotation names the share's folder that keeps the output.
+FOLDER = "clustergen/folder"  # This annotation has the path of the job's copy of its code.
+COMMIT = "clustergen/git-commit"  # Its value ends in -dirty if the code differed from the commit.
 GIVEN_UP = "clustergen/GivenUp"  # The controller ends one task by setting this condition.
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
@@ -47,7 +55,9 @@ def build(job: Workload) -> Object:
         pool.name: pricing.task_price(job.placement.request, pool).rounded(6)
         for pool in job.placement.pools
     }
-    annotations = _without_empty({HOURLY: json.dumps(hourly), OUTPUT: job.log_folder or None})
+    commit = job.code.commit + ("-dirty" if job.code.is_dirty else "") if job.code else ""
+    notes = {HOURLY: json.dumps(hourly), OUTPUT: job.log_folder, FOLDER: job.folder, COMMIT: commit}
+    annotations = {key: value for key, value in notes.items() if value}
     spec = {
         # A single task has an index too, since only then does Kubernetes count its free restarts.
         "completionMode": "Indexed",
@@ -124,7 +134,7 @@ def _container(job: Workload) -> Object:
             "command": list(_SUPERVISOR) if job.command else None,
             "args": [_escape(word) for word in (*job.command, *job.arguments)],
             "env": [{"name": name, "value": _escape(value)} for name, value in env.items()],
-            "envFrom": [{"secretRef": {"name": name}} for name in job.secrets],
+            "envFrom": [{"secretRef": {"name": secret_object(name)}} for name in job.secrets],
             "resources": _resources(job),
             "volumeMounts": mounts,
         }
@@ -141,6 +151,9 @@ def _setup_container(job: Workload) -> Object:
         "job": job.name,
         "output": share.path(job.log_folder) if share and job.log_folder else "",
         "folders": [share.path(f.name) for f in share.folders if f.writable] if share else [],
+        "home": share.home if share else "",
+        "workdir": job.folder,
+        "setup": job.setup,
         "most_restarts": MOST_FREE_RESTARTS,
         "final_status": _FINAL_STATUS,
         "interrupted_status": INTERRUPTED_STATUS,

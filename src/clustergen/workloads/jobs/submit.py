@@ -23,7 +23,13 @@ from clustergen.text import counted
 from clustergen.workloads import pricing
 from clustergen.workloads.connection import ClusterSession, ClusterTarget, pool_templates
 from clustergen.workloads.jobs import command_line, manifest, placement
-from clustergen.workloads.model import JobRequest, ShareMounts, Workload
+from clustergen.workloads.model import (
+    JobRequest,
+    ShareMounts,
+    Workload,
+    require_share,
+    secret_object,
+)
 
 _LAUNCHERS = re.compile(r"(python|bash|sh|env|uv|run|torchrun)[0-9.]*")
 
@@ -76,6 +82,8 @@ def build_job(
     if not image:
         hint = "give --image, such as pytorch/pytorch, or set `jobs.image` in the spec"
         raise UsageError("the job has no image", hint)
+    if request.code:
+        require_share(cluster, member, "--workdir")
     placed = placement.choose(request.resources, pool_templates(validated))
     allowed = placement.max_tasks_within_caps(placed, member, cluster)
     hours = cluster.jobs.task_hours if request.task_hours is None else request.task_hours
@@ -94,13 +102,17 @@ def build_job(
         retries=request.retries,
         deadline_seconds=request.deadline_seconds,
         task_seconds=round(hours * 3600),
+        code=request.code,
+        setup=request.setup,
     )
 
 
 def pending_reasons(session: ClusterSession, job: Workload) -> Iterator[str]:
     """Yield what the job will wait for. Raise UserError if it would hold a node and never start."""
     home = f"/api/v1/namespaces/{job.namespace}"
-    secret_paths = {f"secret {name}": f"{home}/secrets/{name}" for name in job.secrets}
+    secret_paths = {
+        f"secret {name}": f"{home}/secrets/{secret_object(name)}" for name in job.secrets
+    }
     lists = {"claims": f"{home}/persistentvolumeclaims", "quotas": f"{home}/resourcequotas"}
     found = session.kubectl.read(lists | secret_paths, optional=secret_paths)
     for name in job.secrets:

@@ -39,6 +39,9 @@ class AttemptJson(output.SpentJson):
 
 class JobDetailsJson(output.JobJson):
     hint: str
+    folder: str | None
+    git_commit: str | None
+    git_dirty: bool
     attempts: list[AttemptJson]
 
 
@@ -52,8 +55,15 @@ class JobDetails(Result):
         return sorted(self.job.attempts, key=lambda each: (each.task, each.number))
 
     def as_json(self) -> JobDetailsJson:
-        attempts = list(map(_attempt_json, self.attempts))
-        return {**output.job_json(self.job), "hint": self.job.hint, "attempts": attempts}
+        commit, is_dirty, _ = self.job.commit.partition("-")
+        return {
+            **output.job_json(self.job),
+            "hint": self.job.hint,
+            "folder": self.job.folder or None,
+            "git_commit": commit or None,
+            "git_dirty": bool(is_dirty),
+            "attempts": list(map(_attempt_json, self.attempts)),
+        }
 
     def show(self, report: Report) -> None:
         job, attempts = self.job, self.attempts
@@ -62,6 +72,11 @@ class JobDetails(Result):
         report.say(tables.paragraph(f"{job.namespace}/{job.name}: {output.describe_state(job)}"))
         if job.hint:
             report.say(tables.paragraph(job.hint, "  hint: "))
+        if job.folder:
+            report.say(f"Its folder is {job.folder}.")
+        if job.commit:
+            commit = job.commit.replace("-dirty", ", with uncommitted changes")
+            report.say(f"Its code is from the git commit {commit}.")
         if not attempts:
             if not job.has_ended:
                 report.say(f"The job has no node yet; `{self.why_command}` explains why.")

@@ -61,11 +61,7 @@ def remarks(code: Bundle) -> Iterator[str]:
     )
     if (code.folder / _RESULTS).exists() and not DownloadFolder(code.folder / _RESULTS).has_marker:
         yield f"`{_RESULTS}` in `workdir` is not sent: each run starts with an empty one."
-    if code.credentials:
-        yield f"Files with credentials are not sent: {either(code.credentials, 5, 'and')}."
-    if code.dangling:
-        links = either(code.dangling, 5, "and")
-        yield f"Warning: the targets of these links are outside `workdir`, and not sent: {links}."
+    yield from code.remarks("`workdir`")
 
 
 def upload(google: Google, sweep: Sweep, code: Bundle, ui: UI) -> None:

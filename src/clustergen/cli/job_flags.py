@@ -1,0 +1,141 @@
+"""These flags describe a job. `job submit` and the sessions share them."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+
+from clustergen.cli import common, flags
+from clustergen.workloads.jobs import command_line, workdir
+from clustergen.workloads.model import JobRequest, ResourceRequest
+
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_WORD = r"_*[A-Za-z0-9]([-\w]*[A-Za-z0-9])?_*"
+_PART = "[a-z0-9]+(([_.]|__|-+)[a-z0-9]+)*"
+_REGISTRY = "[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?"
+_IMAGE = rf"({_REGISTRY}/)?{_PART}(/{_PART})*(:\w[\w.-]{{0,127}})?(@\w+:[0-9a-f]{{32,}})?"
+
+
+def add(parser: ArgumentParser) -> None:
+    flags.add_cluster(parser)
+    add = parser.add_argument
+    add(
+        "--workdir", metavar="DIR", help="run in a copy of this folder, which is kept in :jobs/NAME"
+    )
+    add(
+        "--setup",
+        default="",
+        metavar="COMMAND",
+        help="a shell command to run first, such as 'pip install -r requirements.txt'",
+    )
+    remedy = "give an image's name, in lower case and with no https://, such as python:3.13"
+    image = _matching(_IMAGE, remedy, 500)
+    add(
+        "--image",
+        type=image,
+        help="the container image, such as pytorch/pytorch (default: the spec's `jobs.image`)",
+    )
+    add(
+        "--gpu",
+        type=_gpu,
+        metavar="TYPE[:N]",
+        help="GPUs for each task, such as l4 or l4:2; N alone accepts any type",
+    )
+    add(
+        "--cpus",
+        type=_amount,
+        default=0,
+        metavar="N",
+        help="CPUs for each task (default: 1, or in proportion to its GPUs)",
+    )
+    add(
+        "--memory-gb",
+        type=_amount,
+        default=0,
+        metavar="N",
+        help="memory for each task (default: in proportion to its GPUs or CPUs)",
+    )
+    add("--pool", default="", help="use only this pool; in a GPU pool, --gpu defaults to 1")
+    add("--spot", action="store_true", help="use cheaper nodes, which Google can take back")
+    add(
+        "--task-hours",
+        type=lambda text: 0 if text == "0" else _amount(text, least=0.001),
+        metavar="H",
+        help="stop an attempt after this long; 0 for never (default: the spec's `jobs.task_hours`)",
+    )
+    add(
+        "--max-hours",
+        type=_amount,
+        default=0,
+        metavar="H",
+        help="end the job this long after it is submitted, even if it is still waiting",
+    )
+    add(
+        "--env",
+        type=_env_setting,
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="set an environment variable; repeatable",
+    )
+    add(
+        "--secret",
+        type=_matching(
+            rf"{_WORD}(\.{_WORD})*", "give a name that `clustergen secret list` shows", 253
+        ),
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="set variables from a secret that `clustergen secret set` made; repeatable",
+    )
+    name = _matching(_LABEL, "give up to 52 lower-case letters, digits and hyphens", 52)
+    add("--name", type=name, help="the job's name (default: based on the command)")
+
+
+def request(args: Namespace, command: Sequence[str]) -> JobRequest:
+    """Return the request for one task with no retries. `command` has been checked already."""
+    command_line.check_text([args.setup, *dict(args.env).values()])
+    gpu, gpus = args.gpu or ("", 0)
+    millicpus, memory_mb = round(args.cpus * 1000), round(args.memory_gb * 1024)
+    return JobRequest(
+        image=args.image,
+        command=command,
+        resources=ResourceRequest(gpu, gpus, millicpus, memory_mb, args.pool, args.spot),
+        name=args.name or "",
+        env=dict(args.env),
+        secrets=list(dict.fromkeys(args.secret)),
+        tasks=0,
+        retries=0,
+        deadline_seconds=round(args.max_hours * 3600),
+        task_hours=args.task_hours,
+        code=None if args.workdir is None else workdir.read(args.workdir, common.confirmer(args)),
+        setup=args.setup,
+    )
+
+
+def _matching(pattern: str, remedy: str, longest: int) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if len(text) > longest or not re.fullmatch(pattern, text, re.ASCII):
+            raise ArgumentTypeError(remedy)
+        return text
+
+    return check
+
+
+def _amount(text: str, least: float = 0.01) -> float:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", text) or float(text) < least:
+        raise ArgumentTypeError(f"give a plain number from {least} to 999999, such as 4 or 0.5")
+    return float(text)
+
+
+def _gpu(text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:([A-Za-z][^:]*)(?::|$))?([1-9][0-9]{0,3})?", text)
+    if not found or not text or text.endswith(":"):
+        raise ArgumentTypeError("give a type and a count of 1 or more, such as l4 or a100:2")
+    return found[1] or "", int(found[2] or 1)
+
+
+def _env_setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ArgumentTypeError("give NAME=VALUE, with letters, digits and _ in the name")
+    return name, value

@@ -1,0 +1,132 @@
+"""These steps show a job's price, send its code and create it. Sessions share them."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypedDict
+
+from clustergen.cli import cluster
+from clustergen.cli.report import Report, Result
+from clustergen.terminal import tables
+from clustergen.text import counted, either
+from clustergen.workloads.jobs import submit
+from clustergen.workloads.jobs.submit import JobPlan, PreparedJob
+from clustergen.workloads.model import JobRequest
+
+_INTERRUPTIONS = {
+    "spot": "Google can take a spot node back at any time.",
+    "preemptible": "Google can take a preemptible node back at any time, and does after 24 hours.",
+    "flex-start": "A flex-start node can be slow to start, and is taken back after 7 days.",
+}
+
+
+def launch(request: JobRequest, args: Namespace, report: Report) -> PreparedJob:
+    prepared = submit.prepare(request, cluster.target(args, report), warner(report))
+    report.emit(QuotedJob(prepared.plan))
+    submit.create(prepared.session, [prepared.plan.job])
+    return prepared
+
+
+def warner(report: Report) -> submit.Warn:
+    return lambda warning: report.note(f"Warning: {warning}")
+
+
+class QuotedJobJson(TypedDict):
+    name: str
+    namespace: str
+    pool: str
+    pools: list[str]
+    machine_hourly: float | None
+    hourly: float | None
+    max_hourly: float | None
+    manifest: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class QuotedJob(Result):
+    """A quote shows where a job would run and what it would cost, before it is created."""
+
+    plan: JobPlan
+
+    def as_json(self) -> QuotedJobJson:
+        job, quote = self.plan.job, self.plan.quote
+        pools = job.placement.pools
+        return {
+            "name": job.name,
+            "namespace": job.namespace,
+            "pool": pools[0].name,
+            "pools": [pool.name for pool in pools],
+            "machine_hourly": pools[0].machine_hourly.rounded(4),
+            "hourly": quote.hourly.rounded(4),
+            "max_hourly": quote.at_most.rounded(4),
+            "manifest": self.plan.manifest,
+        }
+
+    def show(self, report: Report) -> None:
+        for line in summary(self.plan):
+            report.say(tables.paragraph(line))
+
+
+def summary(plan: JobPlan) -> Iterator[str]:
+    job, quote, node = plan.job, plan.quote, plan.machine
+    best, *others = job.placement.pools
+    who = f"Each of {counted(job.tasks, 'task')}" if job.tasks else "The job"
+    also = f" (or {either((pool.name for pool in others), 3)})" if others else ""
+    yield f"{who} gets {plan.resources} in the pool {best.name}{also}."
+    if plan.part_of_gpu:
+        yield f"In that pool it gets {plan.part_of_gpu}."
+    if best.machine_hourly.usd is None:
+        yield f"The price of a node, {node}, is UNKNOWN: {best.machine_hourly.caveats[0]}."
+    else:
+        disk = f"{best.disks_hourly} for its disk"
+        yield f"A node, {node}, costs {best.machine_hourly} an hour, and {disk}."
+    if job.placement.near_miss:
+        smaller, smaller_size = job.placement.near_miss
+        yield (
+            f"With {smaller_size} it would fit the pool {smaller.name}, at "
+            f"{smaller.machine_hourly} an hour; the system takes the rest of that node."
+        )
+    if job.tasks:
+        nodes = counted(quote.nodes, "node")
+        yield f"They run {job.parallelism:,} at a time, on {nodes}: {quote.hourly} an hour."
+    if quote.at_most.rounded(3) != quote.hourly.rounded(3):
+        how = (
+            "Spread over more or costlier nodes"
+            if job.tasks
+            else "In the most expensive of those pools"
+        )
+        yield f"{how}, that would be {quote.at_most} an hour."
+    yield from _limits(plan)
+
+
+def _limits(plan: JobPlan) -> Iterator[str]:
+    job, quote = plan.job, plan.quote
+    best = job.placement.pools[0]
+    if job.task_seconds:
+        hours = job.task_seconds / 3600
+        most = (quote.at_most * (hours * -(-(job.tasks or 1) // job.parallelism))).in_cents()
+        yield (
+            f"An attempt is stopped after {_hours(hours)} (--task-hours): at most {most} for "
+            f"{'one attempt of each task' if job.tasks else 'that time'}."
+        )
+    if job.deadline_seconds:
+        hours = job.deadline_seconds / 3600
+        yield (
+            f"The job ends within {_hours(hours)}, including any wait: at most "
+            f"{(quote.at_most * hours).in_cents()} until then. Saving may take an hour more."
+        )
+    if job.placement.only_spot_fits:
+        yield "No other pool fits the job, so it uses one whose nodes can be taken back."
+    if interruption := _INTERRUPTIONS.get(best.pool.machine.provisioning):
+        yield f"{interruption} The command then starts again, so have it resume from a checkpoint."
+    elif spot := job.placement.cheaper_spot:
+        yield f"With --spot it would use the pool {spot.name}, at {spot.machine_hourly} an hour."
+    lost = f"are lost when it ends, and over {job.scratch_mb // 1024:,} GB of them make it fail."
+    if job.share:
+        yield f"Keep results in {job.share.home}. Files elsewhere {lost}"
+    else:
+        yield f"Its files {lost}"
+
+
+def _hours(hours: float) -> str:
+    return f"{round(hours, 2):g} hour{'' if hours == 1 else 's'}"
