@@ -46,7 +46,8 @@ def test_a_flag_may_come_before_or_after_the_action(argv):
 
 def test_every_command_returns_a_result_whose_json_is_typed():
     """Commands are imported by name, so mypy cannot check this."""
-    for module in (import_module(command.module) for command in EVERY if command.name != "job"):
+    runnable = (command for command in EVERY if command.name not in ("job", "secret"))
+    for module in (import_module(command.module) for command in runnable):
         returned = get_type_hints(module.run)["return"]
         assert all(issubclass(each, Result) for each in get_args(returned) or [returned])
 

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 _USAGE = "clustergen [-h] [--version] COMMAND ..."
 _DESCRIPTION = "Build and use GPU clusters, with Kubernetes or Slurm, and sweeps of VMs."
+_MAY_BE_SECRET = (
+    "an argument is not recognized, and is not shown because it may be secret; run `clustergen "
+    "secret set NAME`, and give the value at the prompt or on standard input"
+)
 _EPILOG = """Start with `clustergen gke`, `clustergen vms` or `clustergen slurm`.
 `clustergen COMMAND --help` lists a command's flags.
 """
@@ -29,12 +33,11 @@ def parse(argv: list[str]) -> Namespace:
     # A user's command is kept from argparse, which would drop each `--` in it.
     own, start = (argv[:end], Namespace(words=argv[end + 1 :])) if takes_command else (argv, None)
     parser = build_parser(own)
+    if argv[:1] == ["secret"] and _would_be_quoted(argv[1:]):
+        parser.error(_MAY_BE_SECRET)
     args, unknown = parser.parse_known_args(own, start)
     if unknown and args.command == "secret":
-        parser.error(
-            "an argument is not recognized, and is not shown because it may be secret; a value "
-            "comes from the prompt or from standard input"
-        )
+        parser.error(_MAY_BE_SECRET)
     if unknown and takes_command and not unknown[0].startswith("--"):
         parser.error(f"unrecognized: {' '.join(unknown)}; the command goes last, after `--`")
     if unknown:
@@ -43,6 +46,13 @@ def parse(argv: list[str]) -> Namespace:
         hint = "name the spec with -f" if is_spec else f"`{command} --help` lists the flags"
         parser.error(f"unrecognized: {unknown[0]}; {hint}")
     return args
+
+
+def _would_be_quoted(words: list[str]) -> bool:
+    """Return whether NAME=VALUE stands for the action, or a word would be read as short flags."""
+    if words and "=" in words[0] and not words[0].startswith("--"):
+        return True
+    return any(word[:1] == "-" and word[1:2] != "-" and word[2:] for word in words)
 
 
 def _takes_command(words: list[str]) -> bool:

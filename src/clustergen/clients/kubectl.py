@@ -50,6 +50,10 @@ class NotFoundError(KubectlError):
     pass
 
 
+class ConflictError(KubectlError):
+    pass
+
+
 def version() -> str:
     output = _run_kubectl(
         ["version", "--client", "--output=json", f"--kubeconfig={os.devnull}"], 30
@@ -101,6 +105,12 @@ class Kubectl:
     def create(self, objects: Iterable[Object]) -> None:
         text = "\n".join(map(json.dumps, objects))
         self._run_explained("create", "--filename=-", "--validate=false", stdin=text, seconds=20)
+
+    def replace(self, path: str, item: Object) -> None:
+        """Replace the object at an API path, or raise ConflictError if `item` is out of date."""
+        self._run_explained(
+            "replace", f"--raw={path}", "--filename=-", stdin=json.dumps(item), seconds=20
+        )
 
     def delete_as_member(self, objects: Iterable[Object]) -> None:
         """Delete the objects as `delete` does, but explain any failure as for a member."""
@@ -350,7 +360,8 @@ def _explain(error: KubectlError, own_namespace: str) -> KubectlError:
             f"permission refused: {user} may not {verb} {resources} {place}",
             _access_hint(user, namespace, own_namespace),
         )
-    kind = NotFoundError if "(NotFound)" in output else KubectlError
+    kinds = {"(NotFound)": NotFoundError, "(Conflict)": ConflictError}
+    kind = next((kinds[reason] for reason in kinds if reason in output), KubectlError)
     return kind(f"Kubernetes refused: {output}" if "from server" in output else output, error.hint)
 
 

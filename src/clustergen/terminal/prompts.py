@@ -11,7 +11,8 @@ import questionary
 from prompt_toolkit.application import get_app_session
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.input.typeahead import get_typeahead
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import Output, create_output
 from questionary import Choice
 
@@ -59,6 +60,19 @@ def text(
     return str(_ask(question)).strip() or default
 
 
+def hidden(message: str) -> str:
+    """Ask for text that is shown as asterisks. A pasted text keeps all its lines."""
+    answer = str(_ask(questionary.password(printable(message), output=_output())))
+    # A terminal that does not mark a paste ends the answer at its first line. The shell must not
+    # get the others.
+    if discard_typed_ahead().strip():
+        raise UserError(
+            "this terminal cannot paste several lines into a prompt",
+            "give the value on standard input, such as with `< FILE`",
+        )
+    return answer
+
+
 def until_accepted(accept: Callable[[str], T], message: str, **options: Any) -> T:
     """Ask with `text` until `accept` returns, and print each UserError that it raises.
 
@@ -93,14 +107,15 @@ def select_many(message: str, choices: Sequence[str]) -> list[str]:
     return list(_ask(question))
 
 
-def discard_typed_ahead() -> None:
-    """Drop the keys that were pressed before a question was shown, so they cannot answer it."""
+def discard_typed_ahead() -> str:
+    """Take and return the keys that no question has read, so they cannot answer the next one."""
     terminal = get_app_session().input
-    clear_typeahead(terminal)
+    keys = get_typeahead(terminal)
     with terminal.raw_mode():  # In raw mode, a line that lacks its Enter can be read too.
-        while terminal.read_keys():
-            pass
-        terminal.flush_keys()
+        while more := terminal.read_keys():
+            keys += more
+        keys += terminal.flush_keys()
+    return "".join(key.data for key in keys if key.key != Keys.CPRResponse)
 
 
 def remark(message: str, style: str = "") -> None:

@@ -49,6 +49,12 @@ _JOB_ACTIONS = (
         "job cancel", "End jobs and remove them from the list. Their output is kept.", "train-sk5xg"
     ),
 )
+_SECRET_ACTIONS = (
+    Command("secret set", "Store a variable, or an env file.", "HF_TOKEN", module="secret.set_"),
+    Command("secret registry", "Store the login for private images.", "ghcr.io --username ada"),
+    Command("secret list", "List the secrets, without their values.", module="secret.list_"),
+    Command("secret delete", "Delete secrets and logins.", "HF_TOKEN"),
+)
 _VMS_ACTIONS = (
     Command("vms restart", "Start preempted and failed runs again.", "--state preempted"),
     Command(
@@ -124,6 +130,12 @@ BY_TASK = {
             "Submit, list or cancel jobs, or show a job's output.",
             "submit --gpu l4 -- nvidia-smi",
             actions=_JOB_ACTIONS,
+        ),
+        Command(
+            "secret",
+            "Store tokens for jobs, and logins for private images.",
+            "set HF_TOKEN",
+            actions=_SECRET_ACTIONS,
         ),
         Command("status", "Show the nodes and GPUs, or a sweep's runs, and their cost."),
         Command("why", "Explain why a job or a pod is waiting.", "train-sk5xg"),

@@ -48,12 +48,12 @@ SECRET = Code(
     "`gcloud secrets versions access latest --secret NAME`. The VMs' account needs "
     "roles/secretmanager.secretAccessor on it: name such an account as `service_account`, or grant "
     "the role to the address in `terraform output service_account` and run `clustergen vms "
-    "restart`. On GKE, use a Kubernetes Secret; on Slurm, a file that only you can read.",
+    "restart`. On GKE, use `clustergen secret set`; on Slurm, a file that only you can read.",
     may_be_meant=True,
 )
 SECRET_HINTS = {
-    "gke": "remove the secret; store it with `kubectl create secret generic NAME "
-    "--from-env-file=FILE`, and pass it with `clustergen job submit --secret NAME`",
+    "gke": "remove the secret; store it with `clustergen secret set NAME`, and pass it with "
+    "`clustergen job submit --secret NAME`",
     "vms": "remove the secret; store it in Secret Manager, give the VMs' account "
     "roles/secretmanager.secretAccessor on it, and let the script run `gcloud secrets versions "
     "access latest --secret NAME`",

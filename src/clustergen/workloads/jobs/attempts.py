@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from clustergen.clients.kubectl import Object
 from clustergen.clients.kubernetes import Pod, parse_time
+from clustergen.workloads import registries
 from clustergen.workloads.jobs.manifest import GIVEN_UP, INTERRUPTED_STATUS
 from clustergen.workloads.model import MOST_FREE_RESTARTS
 
@@ -102,7 +103,8 @@ def could_not_start(why: str) -> Termination:
     """Return the ending of a pod that never started. `why` is the kubelet's reason and message."""
     hint = "fix the error, then submit the job again"
     if "Image" in why.partition(":")[0]:
-        hint = "check the image's name and tag; a private one needs its project in `registries`"
+        image = re.search(r'image "([^"]+)"', why)
+        hint = registries.pull_hint(image[1] if image else "")
     elif "could not mount" in why:
         hint = "check the share with `clustergen verify`, and submit it again"
     why = re.sub(r"rpc error: code = \w+ desc = ", "", why)

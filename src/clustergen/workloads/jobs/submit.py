@@ -28,8 +28,8 @@ from clustergen.workloads.model import (
     ShareMounts,
     Workload,
     require_share,
-    secret_object,
 )
+from clustergen.workloads.secrets import SecretStore
 
 _LAUNCHERS = re.compile(r"(python|bash|sh|env|uv|run|torchrun)[0-9.]*")
 
@@ -110,18 +110,10 @@ def build_job(
 def pending_reasons(session: ClusterSession, job: Workload) -> Iterator[str]:
     """Yield what the job will wait for. Raise UserError if it would hold a node and never start."""
     home = f"/api/v1/namespaces/{job.namespace}"
-    secret_paths = {
-        f"secret {name}": f"{home}/secrets/{secret_object(name)}" for name in job.secrets
-    }
+    if job.secrets:
+        SecretStore(session).require_variables(job.secrets)
     lists = {"claims": f"{home}/persistentvolumeclaims", "quotas": f"{home}/resourcequotas"}
-    found = session.kubectl.read(lists | secret_paths, optional=secret_paths)
-    for name in job.secrets:
-        if f"secret {name}" not in found:
-            raise UserError(
-                f"there is no secret {name} in the namespace {job.namespace}",
-                "put its NAME=VALUE lines in a file, and run `kubectl create secret generic "
-                f"{name} -n {job.namespace} --from-env-file=FILE`",
-            )
+    found = session.kubectl.read(lists)
     if job.share and all(item["metadata"]["name"] != "nfs" for item in found["claims"]["items"]):
         yield f"{job.namespace} cannot mount the share until `clustergen apply` creates its claim"
     for quota in found["quotas"]["items"]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from clustergen.clients.kubectl import Object
 from clustergen.clients.kubernetes import STARTING_REASONS, Pod
 from clustergen.kinds.gke.spec import Cluster
+from clustergen.workloads import registries
 from clustergen.workloads.pending import volumes
 from clustergen.workloads.pending.context import Event, SchedulingContext
 from clustergen.workloads.pending.reasons import PendingReason, describe_command, excerpt
@@ -125,12 +126,16 @@ def _config_reason(pod: Pod, text: str) -> PendingReason:
         hint = "correct the pod, or the Secret or ConfigMap that it names"
         return PendingReason("config", f"its container cannot be set up: {excerpt(text)}", hint)
     is_secret, name = absent[1].lower() == "secret", excerpt(absent[2])
-    kind, create = ("Secret", "secret generic") if is_secret else ("ConfigMap", "configmap")
+    kind = "Secret" if is_secret else "ConfigMap"
+    create = (
+        "`clustergen secret set NAME`, with the name that --secret was given,"
+        if is_secret
+        else f"`kubectl create configmap -n {pod.namespace} {name} --from-literal=KEY=VALUE`"
+    )
     return PendingReason(
         "config",
         f"it needs the {kind} {name}, which the namespace {pod.namespace} does not have",
-        f"`kubectl create {create} -n {pod.namespace} {name} --from-literal=KEY=VALUE` creates it; "
-        "the pod then starts by itself",
+        f"{create} creates it; the pod then starts by itself",
     )
 
 
@@ -155,7 +160,7 @@ def _image_reason(image: str, text: str, cluster: Cluster) -> PendingReason:
     lowered = text.replace(image, "").lower()
     # The runtime's errors nest, each repeating the image's name; the last gives the reason.
     detail = excerpt(re.split(r'"[^" ]+": ', text)[-1])
-    hint = "check the image's name and tag; a private one also needs `imagePullSecrets`"
+    hint = registries.pull_hint(image)
     google = _GOOGLE_IMAGE.match(image)
     if re.search(r"\b429\b|toomanyrequests", lowered):
         hint = "the registry limits pulls: wait, or copy the image to Artifact Registry"

@@ -69,7 +69,7 @@ def listed(rig, user, flags=""):
 @pytest.mark.parametrize(
     ("user", "line", "command", "expected"),
     [
-        ("ada", "job submit --secret absent", ["true"], "create secret generic absent -n ada"),
+        ("ada", "job submit --secret absent", ["true"], "clustergen secret set"),
         ("ada", "job submit --gpu l4:4", ["true"], "ada's cap is 3"),
         ("ada", "job submit --member bob", ["true"], "and yours is ada"),
         ("eve", "job list", [], "eve@example.org is not under `members`"),

@@ -577,6 +577,10 @@ OTHER_PROJECTS_IMAGE = "us-docker.pkg.dev/other-project/repo/x"
         *placed(container_waits("ErrImagePull", "403 Forbidden", OTHER_PROJECTS_IMAGE)),
         "image: ...add other-project to `registries`",
     ),
+    needs_a_login=(
+        *placed(container_waits("ErrImagePull", "401 Unauthorized", "ghcr.io/ada/model:1")),
+        "image: ...`clustergen secret registry ghcr.io`",
+    ),
     limited=(
         *placed(container_waits("ErrImagePull", "429 Too Many Requests")),
         "image: ...limits pulls",
@@ -589,7 +593,7 @@ OTHER_PROJECTS_IMAGE = "us-docker.pkg.dev/other-project/repo/x"
     ),
     secret=(
         *placed(container_waits("CreateContainerConfigError", 'secret "wandb" not found')),
-        "config: it needs the Secret wandb",
+        "config: it needs the Secret wandb...`clustergen secret set NAME`",
     ),
     mounted_map=(
         *placed(),
@@ -631,7 +635,7 @@ OTHER_PROJECTS_IMAGE = "us-docker.pkg.dev/other-project/repo/x"
     secret_by_events=(
         *placed(),
         event(("Failed", 'Error: secret "s" not found')),
-        "config: ...secret generic -n ada s ",
+        "config: ...`clustergen secret set NAME`",
     ),
     runtime=(
         *placed(container_waits("CreateContainerError", "no command")),
