@@ -35,10 +35,11 @@ def test_generate_writes_beside_the_spec_and_then_changes_nothing(cli, folder):
     assert (
         cli("generate", "-f", "sub/my.yaml").out
         == "wrote sub/lab.tf.json\nwrote sub/k8s/controller.yaml\nwrote sub/k8s/nfs.yaml\n"
+        "wrote sub/k8s/spec.yaml\n"
     )
     inode = Path("sub/lab.tf.json").stat().st_ino
     again = cli("generate", "-f", "sub/my.yaml", "--format", "json").json
-    assert [file["action"] for file in again["files"]] == ["keep"] * 3
+    assert [file["action"] for file in again["files"]] == ["keep"] * 4
     assert Path("sub/lab.tf.json").stat().st_ino == inode
 
 
@@ -51,9 +52,14 @@ def test_check_writes_nothing_and_names_every_stale_file(cli, folder):
     result = cli("generate", "--check", "--format", "json")
     assert (result.status, snapshot(folder)) == (1, before)
     messages = {found["file"]: found["message"] for found in result.json["diagnostics"]}
-    assert list(messages) == ["lab.tf.json", "k8s/nfs.yaml", "k8s/service-account.yaml"]
+    assert list(messages) == [
+        "lab.tf.json",
+        "k8s/nfs.yaml",
+        "k8s/spec.yaml",
+        "k8s/service-account.yaml",
+    ]
     for message, why in zip(
-        messages.values(), ("out of date", "missing", "left over"), strict=True
+        messages.values(), ("out of date", "missing", "out of date", "left over"), strict=True
     ):
         assert why in message
 
@@ -86,7 +92,7 @@ def test_an_edited_file_is_overwritten_only_when_asked_and_is_backed_up(cli):
     edited = Path("lab.tf.json").read_text()
     assert problems(cli("generate", "--format", "json")) == [("lab.tf.json", "file-edited")]
     assert Path("lab.tf.json").read_text() == edited
-    file, _ = cli("generate", "--yes", "--format", "json").json["files"]
+    file, *_ = cli("generate", "--yes", "--format", "json").json["files"]
     assert Path(file["backup"]).read_text() == edited
     assert cli("generate", "--check").status == 0
 
@@ -130,7 +136,7 @@ def test_files_that_the_spec_no_longer_gives_go_and_the_users_own_stay(cli, fold
     assert cli("generate").status == 0
     assert {name for name in snapshot(folder) if not name.startswith(".clustergen")} == {
         *("cluster.yaml", "new.tf.json", "mine.tf.json", "k8s", "k8s/copy.yaml"),
-        *("k8s/controller.yaml", ".gitignore", ".terraform.lock.hcl"),
+        *("k8s/controller.yaml", "k8s/spec.yaml", ".gitignore", ".terraform.lock.hcl"),
     }
 
 

@@ -115,6 +115,7 @@ def test_every_question_is_a_flag(gke):
         "main.tf.json",
         "k8s/controller.yaml",
         "k8s/nfs.yaml",
+        "k8s/spec.yaml",
     ]
     spec = written("sub/spec.yaml")
     assert (spec["name"], spec["zone"], spec["credentials"]) == (

@@ -14,6 +14,7 @@ LABEL = "clustergen/member"
 ROLE = "clustergen-member"  # Their quota, limit range and policies have this name too.
 CLAIM = "nfs"  # The share's claim has this name in every namespace.
 FOLDERS = "clustergen-folders"  # The Job that makes their folders has this prefix.
+HELD_SPEC = "clustergen-spec"  # This ConfigMap holds the cluster's spec, for members to read.
 POLICIES = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 BINDINGS = ("RoleBinding", "ClusterRoleBinding")
 

@@ -8,6 +8,7 @@ import yaml
 
 from clustergen.clients.kubectl import Object
 from clustergen.components.members.objects import (
+    HELD_SPEC,
     is_folder_job,
     is_member_binding,
     member_name_of,
@@ -49,7 +50,7 @@ def effects(old: Objects, new: Objects) -> Iterator[Effect]:
             yield from _removal(name, item, *remarks)
         elif is_volume and share_moved:
             yield _effect(name, "replace", *([_SHARE_MOVED] if dig(item, "spec.nfs") else []))
-        elif item != old[name]:
+        elif item != old[name] and item["metadata"]["name"] != HELD_SPEC:  # That repeats each edit.
             keys = dict.fromkeys(last(path[-1]) for path in differences(old[name], item))
             detail = "it runs again" if is_folder_job(item) else f"new {either(keys, 4, 'and')}"
             yield replace(_effect(name, "update", *remarks), detail=detail)

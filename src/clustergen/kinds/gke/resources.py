@@ -241,7 +241,8 @@ RESOURCES = ResourcePolicies(
 EDIT_NOTES = EditNotes(
     plain_sections=("network", "default_pool", "disk", "jobs"),
     atomic_lists=("folders",),
-    no_effect=COMMON_NOTES | {"jobs": "it sets only the defaults of `clustergen job submit`"},
+    no_effect=COMMON_NOTES
+    | {"jobs": "it sets only the defaults of `clustergen job submit`, after an apply"},
     ordered_lists={"pools": "their order changes, and Surreal takes the first pool that fits"},
     job_ending_phrases=("job ends", "jobs running there end", "ends the jobs", "are evicted"),
     members_share_folders=True,

@@ -8,7 +8,7 @@ from support.specs import EXISTING, files, only, resources
 
 def test_there_is_no_server_unless_asked():
     assert not resources("compute_instance")
-    assert list(files()) == ["lab.tf.json", "k8s/controller.yaml"]
+    assert list(files()) == ["lab.tf.json", "k8s/controller.yaml", "k8s/spec.yaml"]
 
 
 def test_the_server_has_a_fixed_internal_address_and_no_other():

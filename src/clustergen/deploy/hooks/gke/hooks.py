@@ -18,6 +18,7 @@ from clustergen.deploy.lifecycle import Connection, Hooks, KubernetesOptions
 from clustergen.deploy.plan_summary import PlanSummary
 from clustergen.deploy.recovery import untracked
 from clustergen.deploy.ui import UI
+from clustergen.kinds.gke import node_pool
 from clustergen.kinds.gke.render import control_plane
 from clustergen.kinds.gke.resources import first_pool
 from clustergen.pipeline import ValidatedSpec
@@ -103,10 +104,19 @@ class GkeHooks(Hooks):
         if not self._skip_kubernetes:
             if summary.objects or self.needs_kubectl(validated, is_restore):
                 manifests.apply(deployment, kubeconfig, self._had_members)
-        elif any(map(members.is_a_removal, summary.resources)):
+            return Connection(kubeconfig=kubeconfig)
+        if any(map(members.is_a_removal, summary.resources)):
             deployment.ui.info(
                 "Warning: anyone taken out of `members` keeps their rights inside the cluster, "
                 "and their work keeps running, until an apply without --skip-kubernetes."
+            )
+        if control_plane.ADDRESS not in summary.created and any(
+            change.planned.address.startswith(f"{node_pool.RESOURCE_TYPE}.")
+            for change in summary.changes
+        ):
+            deployment.ui.info(
+                "Warning: jobs are placed by the cluster's copy of the spec, which has the old "
+                "pools until you apply k8s/ too."
             )
         return Connection(kubeconfig=kubeconfig)
 

@@ -26,13 +26,15 @@ from clustergen.deploy.hooks.gke import (
 from clustergen.deploy.kubernetes_objects import VOLUME_KINDS, display_name
 from clustergen.deploy.plan_summary import ObjectChange, PlanSummary
 from clustergen.errors import UserError
-from clustergen.kinds.gke import node_templates
+from clustergen.kinds.gke import held_spec, node_templates
 from clustergen.kinds.gke.render import control_plane
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terraform.records import dig
 
 Key = tuple[str, str, str]
+
+_SPEC_UPDATE = ObjectChange("update", f"ConfigMap {held_spec.NAMESPACE}/{objects.HELD_SPEC}")
 
 
 def add_object_changes(
@@ -72,6 +74,9 @@ def add_object_changes(
             *_changes(kubectl, wanted, moved, live_access),
             *(c for each in former for c in each.changes),
         ]
+        # The cluster's copy of the spec repeats every edit, so it is listed only when it is alone.
+        if _SPEC_UPDATE in changes and (summary.changes or len(changes) > 1):
+            changes.remove(_SPEC_UPDATE)
         hourly = {
             pool.name: pool.hourly
             for pool in node_templates.for_cluster(validated.narrow(Cluster).spec, prices.bundled())

@@ -6,7 +6,7 @@ from clustergen.components.members.objects import Object, with_managed_by_label
 from clustergen.components.network.render import node_tag, vpc
 from clustergen.components.project import render as project
 from clustergen.components.storage import filestore, vm
-from clustergen.kinds.gke import node_pool
+from clustergen.kinds.gke import held_spec, node_pool
 from clustergen.kinds.gke.render import (
     backups,
     control_plane,
@@ -102,4 +102,5 @@ def _manifests(cluster: Cluster, extensions: Sequence[RenderExtension]) -> dict[
         objects["k8s/nvidia-driver.yaml"] = [driver.daemonset(with_daemonset)]
     if cluster.buckets:
         objects["k8s/service-account.yaml"] = identity.pod_service_accounts(cluster)
+    objects["k8s/spec.yaml"] = [held_spec.config_map(cluster.given)]
     return objects

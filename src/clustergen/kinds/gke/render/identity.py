@@ -91,8 +91,9 @@ def for_pods(cluster: Cluster, gke: Resource, apis: Mapping[str, Resource]) -> l
 
 
 def for_members(cluster: Cluster, apis: Mapping[str, Resource]) -> list[Resource]:
-    """Grant members the one permission that GKE asks of a caller. RBAC gives them the rest."""
-    return sign_in_grants(cluster.members, ["container.clusters.get"], cluster.common, apis)
+    """Let members find the cluster by its name and sign in to it. RBAC gives them the rest."""
+    permissions = ["container.clusters.get", "container.clusters.list"]
+    return sign_in_grants(cluster.members, permissions, cluster.common, apis)
 
 
 def workload_identity_binding(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from clustergen.components.members.objects import (
     CLAIM,
+    HELD_SPEC,
     LABEL,
     ROLE,
     Object,
@@ -126,7 +127,7 @@ def _namespace(member: Member) -> Object:
 
 
 def _overview(members: Sequence[Member]) -> list[Object]:
-    """Let members see who holds the GPUs, and why no node comes.
+    """Let members see the spec, who holds the GPUs, and why no node comes.
 
     A job's record holds neither its command nor its environment.
     """
@@ -138,13 +139,13 @@ def _overview(members: Sequence[Member]) -> list[Object]:
             rbac.rule("nodes", "get list"),
         ],
     )
-    status = rbac.rule("configmaps", "get") | {"resourceNames": ["cluster-autoscaler-status"]}
-    autoscaler = rbac.role(_OVERVIEW, [status], "kube-system")
+    names = {"resourceNames": ["cluster-autoscaler-status", HELD_SPEC]}
+    in_system = rbac.role(_OVERVIEW, [rbac.rule("configmaps", "get") | names], "kube-system")
     return [
         everywhere,
         rbac.binding(_OVERVIEW, everywhere, members),
-        autoscaler,
-        rbac.binding(_OVERVIEW, autoscaler, members, "kube-system"),
+        in_system,
+        rbac.binding(_OVERVIEW, in_system, members, "kube-system"),
     ]
 
 
