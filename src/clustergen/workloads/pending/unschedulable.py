@@ -32,7 +32,7 @@ def permanent_reason(fit: PodFit, snapshot: ClusterSnapshot) -> PendingReason | 
     """Return why no pool can run the pod, or None if one can."""
     if fit.possible:
         return None
-    if reason := _unknown_resource(fit, snapshot):
+    if reason := _unknown_resource(fit, snapshot) or _removed_pool(fit, snapshot):
         return reason
     if not fit.selected and _only_its_zone_is_wrong(fit):
         return _no_such_pool(fit, snapshot)
@@ -95,6 +95,26 @@ def _unknown_resource(fit: PodFit, snapshot: ClusterSnapshot) -> PendingReason |
                 return PendingReason("no-such-gpu", message, hint)
             return PendingReason("too-big", message, "remove it from the pod's `resources`")
     return None
+
+
+def _removed_pool(fit: PodFit, snapshot: ClusterSnapshot) -> PendingReason | None:
+    """Return a reason if the pod is pinned to pools of which the cluster has none."""
+    pins = [
+        each
+        for term in fit.terms
+        for each in term
+        if each.key in ("name", NODE_POOL) and each.operator == "In"
+    ]
+    names = [name for pin in pins for name in pin.values]
+    if fit.selected or not names or any(name in snapshot.pools for name in names):
+        return None
+    pools = either(pools_with_prices(snapshot.templates, snapshot), word="and")
+    return PendingReason(
+        "no-such-gpu" if GPU in fit.wanted else "no-such-pool",
+        f"{_describe_selection(pins)}, and the cluster has no such pool, so it will never start",
+        "end it with `clustergen job cancel` if it is a job, and submit it again for a pool that "
+        f"exists; the pools are {pools}",
+    )
 
 
 def _unmet(fit: PodFit, among: Sequence[CandidateNode]) -> list[SelectorRequirement]:
