@@ -158,11 +158,18 @@ def expanded(typed: str) -> Path:
 
 
 def cache_folder() -> Path | None:
-    """Return the folder for all that clustergen caches, or None if the user has no home.
+    """Return the folder for all that clustergen caches, or None if the user has no home."""
+    return _xdg_folder("XDG_CACHE_HOME", "~/.cache")
 
-    A relative XDG_CACHE_HOME is ignored, as its standard says. It would put tokens in a repository.
-    """
-    for base in (os.environ.get("XDG_CACHE_HOME", ""), "~/.cache"):
+
+def config_folder() -> Path | None:
+    """Return the folder for the user's own settings, or None if the user has no home."""
+    return _xdg_folder("XDG_CONFIG_HOME", "~/.config")
+
+
+def _xdg_folder(variable: str, default: str) -> Path | None:
+    """Ignore a relative path, as the standard says. It would put tokens in a repository."""
+    for base in (os.environ.get(variable, ""), default):
         if (folder := expanded(base)).is_absolute():
             return folder / "clustergen"
     return None
