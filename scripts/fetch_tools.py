@@ -18,12 +18,13 @@ from rattler import VirtualPackage, install, solve
 
 GROUPS = {
     "terraform": ["terraform=1.15.5", "opentofu=1.11.5", "terraform-provider-google=7.33.0"],
-    # What only the tests need: for the manifests, the scripts, the workflow, and git.
+    # What only the tests need: for the manifests, the scripts, the workflow, git and ssh.
     "judges": [
         *("kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"),
         "shellcheck=0.11.0",
         "actionlint=1.7.12",
         "git=2.56.0",
+        *("openssh=10.5p1", "rsync=3.4.4"),
     ],
     # What cloudwise's users ran, to write a state as they have it.
     "legacy": ["terraform=0.11.14", "terraform-provider-google=2.18.1"],
