@@ -12,6 +12,7 @@ export SLURM_RELEASE ?= bookworm
 HOSTS := .tools/slurm/$(SLURM_RELEASE)
 OLDEST := .tools/oldest-python
 NODES := .tools/nodes
+IMAGES := $(foreach group,layers packages pytorch,$(NODES)/$(group)/digests.json)
 NODE_PACKAGES := containerd runc containernetworking-plugins busybox-static
 NO_HOSTS := Leaving out the tests marked hosts, which run Slurm or real kubelets: they need root.
 # The system's own packages are enough, so other lists of them are not fetched.
@@ -38,7 +39,7 @@ test: disk-tools
 	@$(CAN_HOST) || echo "$(NO_HOSTS)"
 	$(MAKE) --no-print-directory -j3 lint $(ENGINES) .tools/symphony/installed \
 		.tools/checkov/installed $(OLDEST)/installed \
-		$$($(CAN_HOST) && echo $(HOSTS)/installed.built $(NODES)/built)
+		$$($(CAN_HOST) && echo $(HOSTS)/installed.built $(IMAGES))
 	$(OLDEST)/bin/pytest -q -n auto --dist worksteal -m "not slow"
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not guest and not long$$( \
 		$(CAN_LOOP) || echo ' and not loop')$$($(CAN_HOST) || echo ' and not hosts')"
@@ -48,7 +49,7 @@ test-fast: disk-tools .venv/installed-dev
 
 # Each edit of the spec on its own, through apply and through diff; and other slow variants.
 test-long: disk-tools .venv/installed-dev $(ENGINES)
-	@if $(CAN_HOST); then $(MAKE) $(HOSTS)/installed.built $(HOSTS)/bare.built $(NODES)/built; \
+	@if $(CAN_HOST); then $(MAKE) $(HOSTS)/installed.built $(HOSTS)/bare.built $(IMAGES); \
 		else echo "$(NO_HOSTS)"; fi
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "long$$($(CAN_HOST) || echo ' and not hosts')"
 
@@ -143,6 +144,5 @@ $(NODES)/unpacked: | host-tools
 	rm -r $(@D)/packages
 	touch $@
 
-$(NODES)/built: scripts/build_node_images.py $(NODES)/unpacked | .venv/installed
-	$(BIN)/python $< $$(find $(@D)/programs -path '*/bin/busybox') $(@D)/layers
-	touch $@
+$(NODES)/%/digests.json: scripts/build_node_images.py $(NODES)/unpacked | .venv/installed
+	$(BIN)/python $< $* $(NODES)

@@ -1,9 +1,10 @@
 """Build the layers of the images that the tests' real nodes pull.
 
-usage: build_node_images.py BUSYBOX FOLDER
+usage: build_node_images.py layers|packages|pytorch NODES
 
-Each layer lands in FOLDER as NAME.tar, and FOLDER/digests.json has their checksums. Python is
-conda-forge's. The other programs are this machine's, from packages that every Debian has.
+Each layer of the group lands in NODES/GROUP as NAME.tar, and digests.json there has their
+checksums. The group `packages` also leaves the wheels and Debian packages that the tests' package
+index serves. Python and PyTorch are conda-forge's. The other programs are Debian's.
 """
 
 import asyncio
@@ -23,6 +24,20 @@ from fetch_tools import fetch
 PYTHON = "3.13"
 UNUSED = ("__pycache__", "test", "config-*", "idlelib", "ensurepip", "tkinter", "turtledemo")
 UNUSED += ("pydoc_data", "site-packages", "_test*", "_tkinter*", "_sqlite3*", "xx*")
+LIBRARY = f"lib/python{PYTHON}"
+PYTORCH = "pytorch ==2.10.0 cpu_generic*"  # This build needs no MKL, which is larger than it.
+WHEELS = ("jupyterlab==4.7.0", "tensorboard==2.22.0", "cowsay==6.1")
+DEBIAN = "trixie"  # Docker's image of Python is built on this release.
+DEBIAN_PACKAGES = "openssh-server rsync libnss-wrapper"
+INDEX_HOST = "203.0.113.1"  # tests/support/cluster/package_index.py listens here.
+PIP_CONF = f"""\
+[global]
+index-url = http://{INDEX_HOST}/simple
+trusted-host = {INDEX_HOST}
+disable-pip-version-check = true
+[install]
+compile = false
+"""
 
 
 def output(*command: str | Path) -> str:
@@ -82,22 +97,86 @@ def build_gnu(root: Path) -> None:
     add_programs(root, *re.findall(r"^(?:/usr)?/bin/\S+$", files, re.MULTILINE))
 
 
-def build_python(root: Path, prefix: Path) -> None:
-    """In /usr/local, where Docker's image has it."""
-    asyncio.run(fetch([f"python={PYTHON}"], prefix))
-    name = f"python{PYTHON}"
-    program, library = prefix / "bin" / name, root / "usr/local/lib" / name
-    shutil.copytree(prefix / "lib" / name, library, ignore=shutil.ignore_patterns(*UNUSED))
-    (library / "site-packages").mkdir()
-    modules = [prefix / "lib" / name / each.relative_to(library) for each in library.rglob("*.so")]
-    for path in (str(program), *libraries_of(program, *modules)):
-        shutil.copy(path, place(root, path.replace(str(prefix), "/usr/local")))
-    for alias in ("python", "python3"):
-        place(root, f"/usr/local/bin/{alias}").symlink_to(name)
+def add_from_conda(root: Path, prefix: Path, *parts: Path, but: tuple[str, ...] = ()) -> None:
+    """Copy files and folders, with the libraries they need, to where Docker's image has Python."""
+    local, copies = root / "usr/local", {}
+
+    def copy(source: str | Path, target: str | Path) -> None:
+        """A large library may have several names, which become links to one copy."""
+        first = copies.setdefault(Path(source).resolve(), Path(target))
+        if not first.exists():
+            shutil.copy(source, first)
+        elif not Path(target).exists():
+            os.link(first, target)
+
+    for part in parts:
+        target = place(root, f"/usr/local/{part.relative_to(prefix)}")
+        if part.is_dir():
+            shutil.copytree(part, target, ignore=shutil.ignore_patterns(*but), copy_function=copy)
+        else:
+            copy(part, target)
+    binaries = [*local.rglob("*.so"), *local.glob("bin/*")]
+    for path in libraries_of(*(prefix / each.relative_to(local) for each in binaries)):
+        copy(path, place(root, path.replace(str(prefix), "/usr/local")))
     if shutil.which("strip"):
-        output("strip", root / "usr/local/bin" / name, *(root / "usr/local").rglob("*.so*"))
-    compiling = ("-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-s", root)
-    output(program, "-I", *compiling, "-p", "/", library)
+        output("strip", *{*binaries, *local.rglob("*.so.*")}.intersection(copies.values()))
+    compiling = ("-m", "compileall", "-qq", "--invalidation-mode=unchecked-hash", "-s", root)
+    output(prefix / "bin/python", "-I", *compiling, "-p", "/", local / LIBRARY)
+
+
+def build_python(root: Path, prefix: Path) -> None:
+    asyncio.run(fetch([f"python={PYTHON}"], prefix))
+    add_from_conda(root, prefix, prefix / f"bin/python{PYTHON}", prefix / LIBRARY, but=UNUSED)
+    (root / "usr/local" / LIBRARY / "site-packages").mkdir()
+    for alias in ("python", "python3"):
+        place(root, f"/usr/local/bin/{alias}").symlink_to(f"python{PYTHON}")
+
+
+def build_pip(root: Path, prefix: Path, wheels: Path) -> None:
+    """Add to the layer `python` what installing and running wheels takes."""
+    asyncio.run(fetch([f"python={PYTHON}", "pip"], prefix))
+    names = ("site-packages/pip*", "ensurepip", "lib-dynload/_sqlite3*")
+    parts = [part for name in names for part in (prefix / LIBRARY).glob(name)]
+    add_from_conda(root, prefix, *parts, but=("__pycache__",))
+    for name in ("pip", "pip3"):
+        launcher = place(root, f"/usr/local/bin/{name}")
+        launcher.write_text('#!/bin/sh\nexec python3 -m pip "$@"\n')
+        launcher.chmod(0o755)
+    place(root, "/etc/pip.conf").write_text(PIP_CONF)
+    # A wheel may count on these libraries.
+    libc = libc_path()
+    names = ("stdc++.so.6", "gcc_s.so.1", "z.so.1", "dl.so.2", "rt.so.1", "pthread.so.0")
+    add_programs(root, *(str(libc.with_name(f"lib{name}")) for name in names))
+    download = ("-m", "pip", "download", "-qq", "--only-binary=:all:", f"--dest={wheels}")
+    output(prefix / "bin/python", *download, *WHEELS)
+
+
+def build_debian(root: Path, repository: Path) -> None:
+    """Build Debian with apt, whose only source is the tests' package index."""
+    left_out = (f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man"))
+    download = f"apt-get install -qqy --no-install-recommends --download-only {DEBIAN_PACKAGES}"
+    output(
+        *("mmdebstrap", "--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io", *left_out),
+        f'--customize-hook=chroot "$1" {download}',
+        '--customize-hook=mkdir "$1/srv/packages"',
+        '--customize-hook=mv "$1"/var/cache/apt/archives/*.deb "$1/srv/packages"',
+        *(DEBIAN, root),
+    )
+    output(Path(__file__).with_name("index_packages.sh"), root)
+    (root / "srv/packages").rename(repository)
+    source = f"deb [trusted=yes] http://{INDEX_HOST}/debian ./\n"
+    place(root, "/etc/apt/sources.list").write_text(source)
+    shutil.rmtree(root / "dev")
+
+
+def build_pytorch(root: Path, prefix: Path) -> None:
+    asyncio.run(fetch([f"python={PYTHON}", PYTORCH], prefix))
+    unused = ("__pycache__", "include", "tests", "test", "benchmarks", "*.pyi", "*.a")
+    add_from_conda(root, prefix, prefix / LIBRARY / "site-packages", but=unused)
+
+
+def libc_path() -> Path:
+    return next(Path(path) for path in libraries_of("/bin/dash") if "/libc.so" in path)
 
 
 def build_general(root: Path, busybox: Path) -> None:
@@ -110,27 +189,37 @@ def build_general(root: Path, busybox: Path) -> None:
     place(root, "/etc/ld.so.conf.d/libc.conf").write_text("/usr/local/lib\n")
     (root / "var/cache/ldconfig").mkdir(parents=True)
     # The driver is a small library of glibc's, renamed. The two names are of the same length.
-    libc = next(Path(path) for path in libraries_of("/bin/dash") if "/libc.so" in path)
+    libc = libc_path()
     driver = libc.with_name("libutil.so.1").read_bytes().replace(b"libutil.so.1", b"libcuda.so.1")
     place(root, "/usr/local/nvidia/lib64/libcuda.so.1").write_bytes(driver)
     output(ldconfig, "-X", "-r", root)
 
 
 def main() -> None:
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 3 or sys.argv[1] not in ("layers", "packages", "pytorch"):
         sys.exit(__doc__)
-    busybox, folder = (Path(each).resolve() for each in sys.argv[1:])
+    group, nodes = sys.argv[1], Path(sys.argv[2]).resolve()
+    folder, busybox = nodes / group, next(nodes.glob("programs/**/bin/busybox"))
     os.umask(0o022)
-    folder.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     digests = {}
     with tempfile.TemporaryDirectory(dir=folder) as work:
+        prefix = Path(work, "prefix")
         layers = {
-            "busybox": lambda root: build_busybox(root, busybox),
-            "sh": build_sh,
-            "gnu": build_gnu,
-            "python": lambda root: build_python(root, Path(work, "prefix")),
-            "general": lambda root: build_general(root, busybox),
-        }
+            "layers": {
+                "busybox": lambda root: build_busybox(root, busybox),
+                "sh": build_sh,
+                "gnu": build_gnu,
+                "python": lambda root: build_python(root, prefix),
+                "general": lambda root: build_general(root, busybox),
+            },
+            "packages": {
+                "pip": lambda root: build_pip(root, prefix, folder / "wheels"),
+                "debian": lambda root: build_debian(root, folder / "debian"),
+            },
+            "pytorch": {"pytorch": lambda root: build_pytorch(root, prefix)},
+        }[group]
         for name, build in layers.items():
             root, layer = Path(work, name), folder / f"{name}.tar"
             build(root)

@@ -183,10 +183,17 @@ def lan():
 
 
 @pytest.fixture
-def real_nodes(tmp_path_factory):
+def real_nodes(tmp_path_factory, request):
     """A cluster whose pods really run, once the test has added a node."""
-    with real_cluster(tmp_path_factory.mktemp("nodes")) as cluster:
+    with_packages = "package_index" in request.fixturenames
+    with real_cluster(tmp_path_factory.mktemp("nodes"), with_packages) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def package_index(real_nodes):
+    """With this fixture, the nodes' images have pip and apt, which fetch from this index."""
+    return real_nodes.package_index
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from pathlib import Path
 from support.cluster.certificates import Authority
 from support.cluster.door import Door, serving
 from support.cluster.node import ADDRESSES, HERE, Node
+from support.cluster.package_index import PackageIndex
 from support.cluster.registry import Registry
 from support.hosts.host import PATH, _cgroups
 from support.hosts.network import Namespace
@@ -27,14 +28,14 @@ FIFREEZE, FITHAW = 0xC0045877, 0xC0045878
 
 
 @contextmanager
-def real_cluster(folder):
+def real_cluster(folder, with_packages=False):
     """A control plane with no nodes yet. It needs root, loop devices and `make test`'s tools."""
     with ExitStack() as running:
-        yield Cluster(Path(folder).resolve(), running)
+        yield Cluster(Path(folder).resolve(), running, with_packages)
 
 
 class Cluster:
-    def __init__(self, folder, running):
+    def __init__(self, folder, running, with_packages):
         self.folder, self.share, self._running = folder, folder / "share", running
         self.nodes, self.is_stalled = [], False
         self._logs, self._serials, self._adding = [], itertools.count(1), threading.Lock()
@@ -49,7 +50,10 @@ class Cluster:
         self._namespace.do(Path("/proc/sys/net/ipv4/ip_forward").write_text, "1")
         running.callback(self._print_logs)
         self.authority = Authority(folder / "certs" / "ca.crt")
-        running.enter_context(serving(self._namespace.do(Registry, self.authority)))
+        running.enter_context(serving(self._namespace.do(Registry, self.authority, with_packages)))
+        if with_packages:
+            index = self._namespace.do(PackageIndex, API_ADDRESS)
+            self.package_index = running.enter_context(serving(index))
         door = running.enter_context(serving(Door(self._namespace, API_PORT)))
         self._start_control_plane(door.server_address[1])
         assert keeper.stdout.readline() == b"mounted\n", "the share needs a loop device"

@@ -24,15 +24,19 @@ MEDIA = "application/vnd.oci.image."
 USERNAME, PASSWORD = "reader", 'open: "sesame" $1'  # A name with `locked` asks for these.
 
 
-def _recipe(repository, name):
+def _recipe(repository, name, with_packages):
     """The layers and the settings of an image. The whole name has the tag and the host too."""
-    general = ["sh", "python", "general"]
+    general, python = ["sh", "python", "general"], ["sh", "python", "gnu"]
+    # Only the tests that install something wait for these larger layers.
+    if with_packages and "no-pip" not in name:
+        general, python = [*general, "pip"], ["python", "pip", "debian"]
     if "only-sh" in name:
         return ["sh"], {"Cmd": ["/bin/sh"]}
     if "non-root" in name:
         return general, {"Cmd": ["bash"], "User": "1234"}
     return {
-        "python": (["sh", "python", "gnu"], {"Cmd": ["python3"]}),
+        "python": (python, {"Cmd": ["python3"]}),
+        "pytorch": ([*general, "pytorch"], {"Cmd": ["bash"]}),
         "busybox": (["busybox"], {"Cmd": ["sh"]}),
         "pause": (["busybox"], {"Cmd": ["sleep", "inf"]}),
     }.get(repository.rpartition("/")[2], (general, {"Cmd": ["bash"]}))
@@ -41,13 +45,13 @@ def _recipe(repository, name):
 class Registry(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, authority):
-        self._authority = authority
-        self._layers = json.loads((NODES / "layers" / "digests.json").read_text())
-        self.blobs = {
-            digest: ("layer.v1.tar", NODES / "layers" / f"{name}.tar")
-            for name, digest in self._layers.items()
-        }
+    def __init__(self, authority, with_packages):
+        self._authority, self._with_packages = authority, with_packages
+        self._layers, self.blobs = {}, {}
+        for listing in NODES.glob("*/digests.json"):
+            for name, digest in json.loads(listing.read_text()).items():
+                self._layers[name] = digest
+                self.blobs[digest] = ("layer.v1.tar", listing.with_name(f"{name}.tar"))
         super().__init__(ADDRESS, _Handler)
 
     def context_for(self, host):
@@ -59,7 +63,7 @@ class Registry(ThreadingHTTPServer):
         return context
 
     def digest_of(self, repository, name):
-        layers, settings = _recipe(repository, name)
+        layers, settings = _recipe(repository, name, self._with_packages)
         digests = [self._layers[layer] for layer in layers]
         config = {
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
