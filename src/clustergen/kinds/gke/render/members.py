@@ -108,7 +108,7 @@ def objects(cluster: Cluster) -> list[Object]:
             with_member_label(name, _namespace(member)),
             *(in_member_namespace(name, item) for item in own),
         ]
-    return made + _overview(cluster.members)
+    return [*made, _ephemeral_containers(), *_overview(cluster.members)]
 
 
 def file_server_range(cluster: Cluster) -> str | None:
@@ -124,6 +124,13 @@ def _namespace(member: Member) -> Object:
     labels = {f"pod-security.kubernetes.io/{mode}": "baseline" for mode in ("enforce", "warn")}
     metadata = {"name": member.name, "labels": labels}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def _ephemeral_containers() -> Object:
+    """Add to `edit` the right with which ssh brings its server into a running pod."""
+    role = rbac.role("clustergen-ssh", [rbac.rule("pods/ephemeralcontainers", "update")])
+    labels = {f"{rbac.GROUP}/aggregate-to-edit": "true"}
+    return role | {"metadata": role["metadata"] | {"labels": labels}}
 
 
 def _overview(members: Sequence[Member]) -> list[Object]:
