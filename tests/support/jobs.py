@@ -109,7 +109,10 @@ class RigOnNodes(Rig):
         node.remove()
 
     def use_spec(self, **keys):
+        """Change the local spec and the cluster's copy of it, and nothing else in the cluster."""
         (self._folder / "cluster.yaml").write_text(spec(**_with(keys)))
+        held = files(**_with(keys))["k8s/spec.yaml"]
+        self.plane.kubectl("apply", "--server-side", "-f-", input=held)
 
     def wait_for_output(self, job, text):
         """Wait for the text in the node's copy, which works whatever state the share is in."""

@@ -1,17 +1,27 @@
 """Commands use these helpers to read a running cluster's spec, and to connect to it."""
 
+import os
+import re
 import shlex
 from argparse import Namespace
 from pathlib import Path
 
 from clustergen import pipeline
 from clustergen.cli import common
+from clustergen.cli.flags import DEFAULT_SPEC
 from clustergen.cli.report import Report
-from clustergen.clients.workspace import Workspace
+from clustergen.clients import logins
+from clustergen.clients.logins import SavedLogin
+from clustergen.clients.workspace import Workspace, is_file, require_kubeconfig
+from clustergen.components.context import Context
 from clustergen.diagnostics import errors_in
+from clustergen.errors import UserError
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import Spec, ValidatedSpec
+from clustergen.workloads import login
 from clustergen.workloads.connection import ClusterSession, ClusterTarget
+
+_OTHER_TOOLS = re.compile(rb"(?m)^(apiVersion|cluster_name):")
 
 
 def read_spec(
@@ -38,15 +48,63 @@ def open_cluster(args: Namespace, report: Report) -> tuple[Workspace, ValidatedS
 
 
 def target(args: Namespace, report: Report) -> ClusterTarget:
-    """Read the spec, and return the cluster that the flags name without contacting it."""
-    return target_in(*read_spec(args, report, Cluster), args)
+    """Return the cluster of the spec, or else the one that the user has logged in to."""
+    return remembered(args, report) or target_in(*read_spec(args, report, Cluster), args, report)
 
 
 def target_in(
-    workspace: Workspace, validated: ValidatedSpec[Cluster], args: Namespace
+    workspace: Workspace, validated: ValidatedSpec[Cluster], args: Namespace, report: Report
 ) -> ClusterTarget:
     kubeconfig = None if args.kubeconfig is None else Path(args.kubeconfig)
-    return ClusterTarget(workspace, validated, kubeconfig, getattr(args, "member", None))
+    member = getattr(args, "member", None)
+    return ClusterTarget(workspace, validated, kubeconfig, member, note=report.note)
+
+
+def remembered(args: Namespace, report: Report) -> ClusterTarget | None:
+    """Return the cluster of --kubeconfig or of the login, or None if a spec names the cluster.
+
+    -f may name a login's file, which keeps a stored command on that cluster after another login.
+    """
+    is_default = args.file is DEFAULT_SPEC
+    if has_local_spec() if is_default else not logins.is_login_file(Path(args.file)):
+        return None
+    if args.kubeconfig is not None:
+        saved = logins.for_kubeconfig(require_kubeconfig(Path(args.kubeconfig)))
+    elif not is_default:
+        saved = logins.read(Path(args.file))
+    elif current := logins.current():
+        saved = current
+    else:
+        raise UserError(
+            f"there is no file {args.file} with a cluster's spec, and you are not logged in",
+            "run `clustergen login PROJECT/NAME`, or name a spec with -f",
+        )
+    return login_target(saved, report)._replace(member=getattr(args, "member", None))
+
+
+def login_target(saved: SavedLogin, report: Report) -> ClusterTarget:
+    kubeconfig = Path(saved.kubeconfig) if saved.kubeconfig else None
+    if kubeconfig and not is_file(saved.kubeconfig):
+        message = f"there is no file {kubeconfig}, which you logged in with"
+        raise UserError(message, logins.AGAIN)
+    saved, validated = login.remembered_spec(saved, context(report), report.note)
+    return ClusterTarget(saved.workspace, validated, kubeconfig, None, saved, report.note)
+
+
+def has_local_spec() -> bool:
+    """Return whether ./cluster.yaml is meant as a spec. Ray, eksctl and kind use that name too."""
+    path = Path(DEFAULT_SPEC)
+    if not os.path.lexists(path):
+        return False
+    try:
+        source = Workspace(path).read_spec()
+    except UserError:
+        return True
+    return not _OTHER_TOOLS.search(source) or pipeline.read_keys(source) is not None
+
+
+def context(report: Report) -> Context:
+    return Context(common.open_catalog(report), common.today())
 
 
 def connect(args: Namespace, report: Report) -> ClusterSession:

@@ -7,6 +7,13 @@ from collections.abc import Callable
 _SKIPPABLE = "kubectl project billing apis policies permissions quota references state-bucket"
 
 
+class _DefaultSpec(str):
+    """Its one instance tells the default of -f from the same name when the user types it."""
+
+
+DEFAULT_SPEC = _DefaultSpec("cluster.yaml")
+
+
 def add_kubeconfig(parser: ArgumentParser) -> None:
     summary = "the kubeconfig to use (default: the cluster's own)"
     parser.add_argument("--kubeconfig", metavar="FILE", help=summary)

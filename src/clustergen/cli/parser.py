@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, HelpFormatter, Namespace
 
 from clustergen import __version__
 from clustergen.cli.commands import BY_TASK, COMMANDS, Command
+from clustergen.cli.flags import DEFAULT_SPEC
 
 TYPE_CHECKING = False  # Importing `typing` would double the start-up time of `--help`.
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def _fill(parser: ArgumentParser, command: Command, argv: list[str]) -> None:
     from importlib import import_module
 
     add = parser.add_argument
-    add("-f", "--file", default="cluster.yaml", help="the spec (default: ./cluster.yaml)")
+    add("-f", "--file", default=DEFAULT_SPEC, help="the spec (default: ./cluster.yaml)")
     add("--format", choices=("text", "json"), default="text", help="how to print the report")
     add("-y", "--yes", action="store_true", help="ask nothing: take the defaults, and go ahead")
     module = import_module(command.module)

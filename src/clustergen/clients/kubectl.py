@@ -84,6 +84,10 @@ class Kubectl:
             _parse_response(output).get("status", {}).get("userInfo", {}).get("username", "")
         )
 
+    def read_at_once(self, path: str) -> Object:
+        """Get one small object, with the same short time limit as `whoami`."""
+        return _parse_response(self._run_explained("get", f"--raw={path}", seconds=6))
+
     def read(self, paths: Mapping[str, str], optional: Collection[str] = ()) -> dict[str, Object]:
         """Get the API paths concurrently, and return the answers under the same keys.
 

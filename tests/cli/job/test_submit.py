@@ -191,7 +191,7 @@ def test_kubectls_flag_for_following_is_answered_with_the_right_one(cli, typed):
 
 
 def test_a_member_without_the_spec_is_not_told_to_write_one(cli):
-    assert "whoever built it" in cli("job", "list").err
+    assert "clustergen login" in cli("job", "list").err
 
 
 def test_mps_needs_what_only_an_administrator_may_have(submit):

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, report: Report) -> "GpuNodes":
     workspace, validated = cluster.open_cluster(args, report)
-    installer = DriverInstaller(cluster.target_in(workspace, validated, args))
+    installer = DriverInstaller(cluster.target_in(workspace, validated, args, report))
     report.emit(DriverDaemonSet(installer.daemonset_name))
     result = GpuNodes(installer.install(args.timeout, ConsoleUI(args, report)))
     if waiting := [node for node in result.nodes if not node.ready]:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import TypedDict
 
-from clustergen.cli.cluster import open_cluster
+from clustergen.cli import cluster
 from clustergen.cli.common import export_line
 from clustergen.cli.report import Report, Result
 from clustergen.workloads.connection import WrittenKubeconfig, write_kubeconfig
@@ -13,11 +13,14 @@ from clustergen.workloads.connection import WrittenKubeconfig, write_kubeconfig
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--member", metavar="NAME", help="use this member's namespace (default: yours)")
+    parser.set_defaults(kubeconfig=None)
 
 
 def run(args: Namespace, report: Report) -> "KubeconfigExport":
-    workspace, validated = open_cluster(args, report)
-    return KubeconfigExport(write_kubeconfig(workspace, validated, args.member))
+    target = cluster.remembered(args, report) or cluster.target_in(
+        *cluster.open_cluster(args, report), args, report
+    )
+    return KubeconfigExport(write_kubeconfig(target))
 
 
 class KubeconfigJson(TypedDict):

@@ -34,7 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, report: Report) -> "PendingReasons":
     namespace, name = _split(args.name)
-    return PendingReasons(pending.diagnose(cluster.connect(args, report), namespace, name))
+    session = cluster.target(args, report).connect(check_pools=True)
+    return PendingReasons(pending.diagnose(session, namespace, name))
 
 
 def _split(given: str | None) -> tuple[str | None, str | None]:

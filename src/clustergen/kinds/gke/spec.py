@@ -120,7 +120,7 @@ class Cluster:
 
 def build(data: Mapping[str, Any], common: ProjectConfig) -> Cluster:
     addresses = network.build(data.get("network", {}))
-    keys, jobs = defaults("gke") | data, data.get("jobs", {})
+    keys = defaults("gke") | data
     people = members.build(data.get("members", ()))
     share = storage.build(data["nfs"], common, addresses) if "nfs" in data else None
     if share and "folders" not in share.given:  # A member named `shared` keeps their folder.
@@ -142,9 +142,13 @@ def build(data: Mapping[str, Any], common: ProjectConfig) -> Cluster:
         ),
         nfs=share,
         members=people,
-        jobs=JobDefaults(jobs.get("image", ""), jobs.get("task_hours", 0)),
+        jobs=job_defaults(data.get("jobs", {})),
         imported=_imported(data["imported"]) if data.get("imported") else None,
     )
+
+
+def job_defaults(data: Mapping[str, Any]) -> JobDefaults:
+    return JobDefaults(data.get("image", ""), data.get("task_hours", 0))
 
 
 def _bucket(data: Mapping[str, Any]) -> Bucket:

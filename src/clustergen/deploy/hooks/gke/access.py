@@ -3,13 +3,14 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from clustergen.clients.auth import credentials
 from clustergen.clients.google import Google, GoogleError
 from clustergen.clients.kubectl import Kubectl
+from clustergen.clients.logins import AGAIN, SavedLogin
 from clustergen.clients.workspace import OWN_FOLDER, Workspace, data_dir, is_utf8
 from clustergen.deploy.deployment import Deployment
 from clustergen.errors import UserError
@@ -19,6 +20,18 @@ from clustergen.terraform.records import dig
 
 _FILE = "kubeconfig"
 DEFAULT_NAMESPACE = "default"
+BECOME_A_MEMBER = (
+    "ask the cluster's administrator to add your address to `members` and run `clustergen "
+    "apply`, which takes a few minutes to take effect. If another address of yours is there, "
+    "sign in with it: `gcloud auth application-default login`"
+)
+
+
+class FromGoogle(NamedTuple):
+    """Google's description of a cluster gives its kubeconfig, and the pools that exist."""
+
+    path: Path
+    pools: frozenset[str]
 
 
 def write_from_state(deployment: Deployment) -> Path:
@@ -31,7 +44,7 @@ def write_from_state(deployment: Deployment) -> Path:
 
 def write_from_google(
     workspace: Workspace, validated: ValidatedSpec[object], namespace: str = ""
-) -> Path:
+) -> FromGoogle:
     """Write the kubeconfig from the spec alone, with neither Terraform nor the state.
 
     Unless it is given a namespace, the kubeconfig keeps the one that it has.
@@ -48,17 +61,21 @@ def write_from_google(
             f"a spec of kind {validated.kind.name} has no Kubernetes", "use a cluster's spec"
         )
     login = credentials.find_or_own(config.credentials, workspace.folder)
-    try:
-        cluster = Google(login, config.project).get(ref.api, ref.path)
-    except GoogleError as error:
-        if error.status == 403 and error.is_about_resource:
-            raise _access_denied(config.name, login, error) from None
-        if error.status != 404 and error.reason != "SERVICE_DISABLED":
-            raise
-        raise UserError(f"there is no cluster {ref.path}", "`clustergen apply` builds it") from None
-    certificate = dig(cluster, "masterAuth.clusterCaCertificate")
-    namespace = namespace or _namespace_in(workspace)
-    return _write(workspace, config.name, cluster.get("endpoint"), certificate, namespace)
+    google = Google(login, config.project)
+    return _ask_google(workspace, google, ref.path, namespace, "`clustergen apply` builds it")
+
+
+def write_for_login(saved: SavedLogin, namespace: str = "") -> FromGoogle:
+    """Write the kubeconfig in the login's folder, with the user's own credentials."""
+    project, location, name = saved.address.split("/")
+    google = Google(credentials.find(None, saved.workspace.folder), project)
+    path = f"projects/{project}/locations/{location}/clusters/{name}"
+    hint = f"{AGAIN}; `clustergen login {project}` lists the names"
+    return _ask_google(saved.workspace, google, path, namespace, hint)
+
+
+def written_path(workspace: Workspace) -> Path:
+    return data_dir.writable(workspace).folder / OWN_FOLDER / _FILE
 
 
 def set_namespace(workspace: Workspace, namespace: str) -> None:
@@ -83,13 +100,29 @@ def connect(deployment: Deployment, kubeconfig: Path | None) -> Kubectl:
     return client
 
 
+def _ask_google(
+    workspace: Workspace, google: Google, path: str, namespace: str, if_missing: str
+) -> FromGoogle:
+    name = path.rpartition("/")[2]
+    try:
+        cluster = google.get("container", path)
+    except GoogleError as error:
+        if error.status == 403 and error.is_about_resource:
+            raise _access_denied(name, google.login, error) from None
+        if error.status != 404 and error.reason != "SERVICE_DISABLED":
+            raise
+        raise UserError(f"there is no cluster {path}", if_missing) from None
+    certificate = dig(cluster, "masterAuth.clusterCaCertificate")
+    namespace = namespace or _namespace_in(workspace)
+    written = _write(workspace, name, cluster.get("endpoint"), certificate, namespace)
+    return FromGoogle(written, frozenset(pool["name"] for pool in cluster.get("nodePools", ())))
+
+
 def _access_denied(name: str, login: credentials.Login, error: GoogleError) -> UserError:
     return UserError(
         f"Google does not let {login.account or 'your account'} reach the cluster {name}. You are "
         f"signed in with {login.source}, and {error.message}",
-        "ask the cluster's administrator to add your address to `members` and run `clustergen "
-        "apply`, which takes a few minutes to take effect. If another address of yours is there, "
-        "sign in with it: `gcloud auth application-default login`",
+        BECOME_A_MEMBER,
     )
 
 
@@ -119,7 +152,7 @@ def _write(
         "command": command,
         "args": [*args, "token", "--file", _as_argument(workspace.spec_path.absolute())],
         "interactiveMode": "Never",
-        "installHint": "clustergen has moved: run `clustergen kubeconfig` in the spec's folder",
+        "installHint": "clustergen has moved: run `clustergen kubeconfig` again",
     }
     cluster = {"server": f"https://{endpoint}", "certificate-authority-data": certificate}
     context = {"cluster": name, "user": name, "namespace": namespace}
