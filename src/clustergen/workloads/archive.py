@@ -13,13 +13,13 @@ from clustergen.kinds.gke.render.controller import GROUP
 NAMESPACE, JOB = "clustergen/namespace", "clustergen/job"
 GONE, ARCHIVED = "clustergen/gone", "clustergen/archived"
 
-_PATH = f"/apis/{GROUP}/v1/records"
-HEARTBEAT_PATH = f"{_PATH}/controller"
+PATH = f"/apis/{GROUP}/v1/records"
+HEARTBEAT_PATH = f"{PATH}/controller"
 _STALE_SECONDS = 180
 
 
 def path(*selectors: str) -> str:
-    return f"{_PATH}?labelSelector={quote(','.join(selectors))}"
+    return f"{PATH}?labelSelector={quote(','.join(selectors))}"
 
 
 def copies(answer: Object, kind: str) -> list[Object]:

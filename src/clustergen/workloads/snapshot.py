@@ -19,6 +19,7 @@ from clustergen.components.members.objects import LABEL
 from clustergen.kinds.gke import node_templates
 from clustergen.kinds.gke.node_templates import NodeTaint, NodeTemplate
 from clustergen.kinds.gke.render.controller import START_TIMEOUTS
+from clustergen.kinds.gke.render.share_usage import is_reporter
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.workloads import archive
 from clustergen.workloads.connection import ClusterSession
@@ -145,7 +146,10 @@ class ClusterSnapshot:
         self.templates = {template.name: template for template in templates}
         self.members = {member.name: member for member in cluster.members}
         self.nodes = {node.name: node for node in map(Node, items("nodes"))}
-        self.pods = list(map(Pod, everywhere("pods", "Pod")))
+        pods = everywhere("pods", "Pod")
+        self.pods = [Pod(pod) for pod in pods if not is_reporter(pod)]
+        # These wait whenever the share is down, so they are shown only when asked for by name.
+        self.reporter_pods = [Pod(pod) for pod in pods if is_reporter(pod)]
         self.jobs = list(map(Job, everywhere("jobs", "Job")))
         self.unreadable = [] if answers.keys() & {"jobs", "own jobs", "records"} else ["jobs"]
         self.unreadable += [] if "quotas" in answers else ["quotas"]

@@ -14,6 +14,7 @@ from clustergen.kinds.gke import cost
 from clustergen.kinds.gke.node_pool import Pool
 from clustergen.kinds.gke.node_templates import ACCELERATOR, NodeTemplate
 from clustergen.text import either
+from clustergen.workloads import share_usage
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.pending.fit import CandidateNodes
 from clustergen.workloads.snapshot import (
@@ -103,6 +104,8 @@ class ClusterStatus(NamedTuple):
     fixed: dict[str, Price]
     notes: list[str]
     is_complete: bool  # If not, only the user's own pods were seen, and `idle` is empty.
+    has_share: bool = False
+    share: share_usage.ShareUsage | None = None  # This is None if it has not been reported.
 
     @property
     def hourly(self) -> Price:
@@ -117,8 +120,14 @@ class ClusterStatus(NamedTuple):
 
 
 def read_status(session: ClusterSession) -> ClusterStatus:
-    snapshot, _ = read_snapshot(session, {})
-    return summarize(snapshot, prices.bundled())
+    has_share = session.cluster.nfs is not None
+    # A member lists all records anyway.
+    needs_call = has_share and not session.kubectl.own_namespace
+    snapshot, answers = read_snapshot(session, {"usage": share_usage.PATH} if needs_call else {})
+    records = (answers.get("usage", {}), *(answers.get("records", {}).get("items") or ()))
+    record = next((each for each in records if has_share and "usage" in each), None)
+    usage = share_usage.from_record(record, snapshot.now)
+    return summarize(snapshot, prices.bundled())._replace(has_share=has_share, share=usage)
 
 
 def summarize(snapshot: ClusterSnapshot, listed: Prices) -> ClusterStatus:

@@ -11,7 +11,7 @@ PATH = "/apis/clustergen.internal/v1/records"
 GONE = "clustergen/gone"  # when the object was deleted
 ARCHIVED = "clustergen/archived"  # when its Job was
 
-_TYPE = {"apiVersion": "clustergen.internal/v1", "kind": "Record"}
+TYPE = {"apiVersion": "clustergen.internal/v1", "kind": "Record"}
 _HEARTBEAT = "controller"
 _KEPT_SECONDS = 90 * 24 * 3600
 
@@ -59,7 +59,7 @@ class Records:
         return [item for item in copies if item.get("kind") == kind]
 
     def beat(self) -> None:
-        body = _TYPE | {"metadata": {"name": _HEARTBEAT}, "seen": int(time.time())}
+        body = TYPE | {"metadata": {"name": _HEARTBEAT}, "seen": int(time.time())}
         self._api.apply(f"{PATH}/{_HEARTBEAT}", body)
 
     def expire(self) -> None:
@@ -78,7 +78,7 @@ class Records:
             labels["clustergen/job"] = own.get("batch.kubernetes.io/job-name", "")
             labels["clustergen/job-uid"] = own[JOB_UID]
         pool = self._live.get(uid, {}).get("pool") or self._pool(item["spec"].get("nodeName", ""))
-        record = _TYPE | {"metadata": {"name": uid, "labels": labels}}
+        record = TYPE | {"metadata": {"name": uid, "labels": labels}}
         record |= {"object": bounded(item), "pool": pool}
         self._api.apply(f"{PATH}/{uid}", record)
         return record

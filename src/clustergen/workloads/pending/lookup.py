@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clustergen.clients.kubectl import ForbiddenError
 from clustergen.clients.kubernetes import Job, KubernetesObject, Pod, parse_time
 from clustergen.errors import UserError
-from clustergen.kinds.gke.render import controller
+from clustergen.kinds.gke.render import controller, share_usage
 from clustergen.text import counted, either, quoted
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import history
@@ -68,7 +68,8 @@ def match_name(
 ) -> NameMatches:
     """Return what has that name. With no namespace, look at `home` first and then everywhere."""
     jobs = [job for job in snapshot.jobs if job.name == name]
-    pods = [pod for pod in snapshot.pods if pod.name == name]
+    every_pod = [*snapshot.pods, *snapshot.reporter_pods]
+    pods = [pod for pod in every_pod if pod.name == name]
     # A name may be used again, and then it means the latest job.
     latest = {each.namespace: each for each in known if snapshot.can_see(each.namespace)}
     by_uid = {each.job.uid: each for each in known}
@@ -76,9 +77,7 @@ def match_name(
         job.namespace: by_uid.get(job.uid) or _record_from_pods(job, snapshot) for job in jobs
     }
     pods += [
-        pod
-        for pod in snapshot.pods
-        if pod.namespace not in latest and _controller_name(pod) == name
+        pod for pod in every_pod if pod.namespace not in latest and _controller_name(pod) == name
     ]
     spaces = {*latest, *(pod.namespace for pod in pods)}
     chosen = {namespace} if namespace else {home} if home in spaces else spaces
@@ -96,9 +95,9 @@ def _controller_name(pod: Pod) -> str:
 
 
 def not_found_error(snapshot: ClusterSnapshot, namespace: str | None, name: str) -> UserError:
-    if (namespace, name) == (controller.NAMESPACE, "controller"):
+    if namespace == controller.NAMESPACE and name in ("controller", share_usage.NAME):
         return UserError(
-            "the cluster's controller has no pod", "have the administrator run `clustergen apply`"
+            f"the cluster's {name} has no pod", "have the administrator run `clustergen apply`"
         )
     spaces: dict[str, list[str]] = {}
     # Suggest a job and not its pods, unless the name looks like one of those pods.

@@ -35,6 +35,9 @@ spec:
             type: string
           seen:
             type: integer
+          usage:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -255,6 +258,7 @@ data:
   jobs.py: ...
   records.py: ...
   redact.py: ...
+  share_usage.py: ...
   settings.json: '{"refused_seconds": 60, "stuck_seconds": 780, "experiments": {"grace": {"caps": {},
     "objects": [{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "clustergen-member"},
     "spec": {"hard": {}}}, {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "clustergen-member"},
@@ -342,3 +346,154 @@ metadata:
 data:
   maintenance-experience.yaml: |
     gracefulTermination: true
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata:
+  name: nfs-clustergen-system
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  capacity:
+    storage: 1000Gi
+  persistentVolumeReclaimPolicy: Retain
+  claimRef:
+    namespace: clustergen-system
+    name: nfs
+  mountOptions:
+  - hard
+  - nfsvers=4.1
+  nfs:
+    server: 10.0.15.253
+    path: /data
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: nfs
+  namespace: clustergen-system
+  annotations:
+    clustergen/mount-path: /fs
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  volumeName: nfs-clustergen-system
+  resources:
+    requests:
+      storage: 1Gi
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: share-usage
+  namespace: clustergen-system
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: clustergen-share-usage
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+rules:
+- apiGroups:
+  - clustergen.internal
+  resources:
+  - records
+  verbs:
+  - create
+  - patch
+  resourceNames:
+  - share-usage
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: clustergen-share-usage
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: clustergen-share-usage
+subjects:
+- kind: ServiceAccount
+  name: share-usage
+  namespace: clustergen-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: share-usage
+  namespace: clustergen-system
+  labels:
+    app.kubernetes.io/managed-by: clustergen
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: clustergen-share-usage
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: clustergen-share-usage
+      annotations:
+        clustergen/checksum: ...
+    spec:
+      serviceAccountName: share-usage
+      nodeSelector:
+        name: default
+      tolerations:
+      - key: kubernetes.io/arch
+        operator: Exists
+        effect: NoSchedule
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: share-usage
+        image: python:3.13-slim
+        workingDir: /app
+        command:
+        - python3
+        - -m
+        - controller.share_usage
+        - /share
+        - /var/run/secrets/kubernetes.io/serviceaccount
+        resources:
+          requests:
+            cpu: 1m
+            memory: 16Mi
+          limits:
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: program
+          mountPath: /app/controller
+        - name: share
+          mountPath: /share
+          readOnly: true
+      volumes:
+      - name: program
+        configMap:
+          name: controller
+      - name: share
+        persistentVolumeClaim:
+          claimName: nfs
+      terminationGracePeriodSeconds: 1

@@ -204,7 +204,8 @@ def test_a_moved_share_waits_for_former_members_too(built, cli, apply, kubernete
     assert "mounted by Pod ada/train" in cli("plan").err
     kubernetes.kubectl("delete", "pod", "train", "-nada", "--force")
     apply()
-    assert paths() == {"nfs": "/results", "nfs-ada": "/data", "nfs-bob": "/results"}
+    moved = dict.fromkeys(("nfs", "nfs-bob", "nfs-clustergen-system"), "/results")
+    assert paths() == moved | {"nfs-ada": "/data"}
 
     kubernetes.kubectl("delete", "namespace", "bob")  # which releases its volume
     edit(members=[ADA, BOB], nfs={"path": "/results"})
@@ -235,7 +236,7 @@ def test_filestores_volumes_follow_the_members_and_a_restore(unbuilt, cli, apply
         restored.out
     )
     wait_until_ready(kubernetes)
-    assert servers() == [servers()[0]] * 3 != before
+    assert servers() == [servers()[0]] * 4 != before
 
 
 def test_a_shared_vpcs_filestore_is_out_of_members_reach(unbuilt, cli, apply, google, kubernetes):

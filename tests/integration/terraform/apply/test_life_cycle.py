@@ -186,6 +186,10 @@ def test_a_share_that_moves_gets_a_new_volume_once_no_pod_has_it(built, cli, goo
     assert cli("apply", "--yes").status == 0
     assert claim_is_bound(kubernetes)
     kubernetes.create(gpu_pod())
+    # With no kubelet the reporter's pod never ends, as when it hangs on a server that has gone.
+    kubernetes.create(node("default", pools_in("lab.tf.json")["default"]["node_config"]))
+    reporter = ("pods", "-A", "-lapp.kubernetes.io/name=clustergen-share-usage")
+    eventually(lambda: kubernetes.get(*reporter)["items"][0]["spec"].get("nodeName"), "its node")
     server = thing(google, "instances", "lab-fs")["id"]
     edit(nfs={"path": "/results"})
 
@@ -199,6 +203,7 @@ def test_a_share_that_moves_gets_a_new_volume_once_no_pod_has_it(built, cli, goo
     assert NEW_VOLUME in moved.json["kubernetes"]
     assert thing(google, "instances", "lab-fs")["id"] != server  # it reads the path as it starts
     assert kubernetes.get("pv", "nfs")["spec"]["nfs"]["path"] == "/results"
+    assert kubernetes.get("pv", "nfs-clustergen-system")["spec"]["nfs"]["path"] == "/results"
     assert claim_is_bound(kubernetes)
 
 

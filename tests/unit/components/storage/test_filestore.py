@@ -108,6 +108,6 @@ def test_the_volume_comes_from_terraform_so_no_manifest_holds_a_made_up_address(
     kinds = [item["kind"] for item in yaml.safe_load_all(rendered["k8s/nfs.yaml"])]
     assert kinds == ["PersistentVolumeClaim"]
     outputs = json.loads(rendered["lab.tf.json"])["output"]
-    volume = json.loads(outputs["nfs_volume"]["value"])["spec"]
+    volume = json.loads(outputs["nfs_volume"]["value"])["items"][0]["spec"]
     assert volume["nfs"] == {"server": outputs["nfs_address"]["value"], "path": "/data"}
     assert "nfsvers=3" in volume["mountOptions"]

@@ -63,9 +63,9 @@ def test_filestores_output_has_a_volume_for_each_claim():
     given = {"nfs": {"type": "filestore"}, "members": [ADA]}
     volumes = json.loads(terraform_json(**given)["output"]["nfs_volume"]["value"])["items"]
     claims = [item for item in objects(**given) if item["kind"] == "PersistentVolumeClaim"]
-    assert [(v["metadata"]["name"], v["spec"]["claimRef"]["namespace"]) for v in volumes] == [
+    assert {(v["metadata"]["name"], v["spec"]["claimRef"]["namespace"]) for v in volumes} == {
         (claim["spec"]["volumeName"], claim["metadata"]["namespace"]) for claim in claims
-    ]
+    }
 
 
 def of_kind(kind, items):

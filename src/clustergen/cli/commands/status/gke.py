@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from clustergen.catalog.cost import FREE, Price
 from clustergen.cli.report import Report, Result
 from clustergen.terminal import tables
 from clustergen.text import counted, either
+from clustergen.workloads.share_usage import REPORTER, ShareUsage
 from clustergen.workloads.status import (
     ClusterStatus,
     IdleNode,
@@ -71,6 +72,17 @@ class FixedCostJson(HourlyJson):
     name: str
 
 
+class ShareJson(TypedDict):
+    state: Literal["current", "old", "unknown"]
+    percent: int | None
+    used_bytes: int | None
+    free_bytes: int | None
+    used_inodes: int | None
+    free_inodes: int | None
+    age_seconds: int | None
+    warning: str | None
+
+
 class GkeStatusJson(HourlyJson):
     pools: list[PoolJson]
     holders: list[NamespaceUsageJson]
@@ -79,6 +91,7 @@ class GkeStatusJson(HourlyJson):
     fixed: list[FixedCostJson]
     unpriced: list[str]
     complete: bool
+    share: ShareJson | None
     notes: list[str]
 
 
@@ -103,6 +116,7 @@ class GkeStatus(Result):
             **_hourly_json(now.hourly),
             "unpriced": now.unpriced,
             "complete": now.is_complete,
+            "share": _share_json(now.share) if now.has_share else None,
             "notes": [*now.notes, *now.hourly.caveats],
         }
 
@@ -113,6 +127,19 @@ class GkeStatus(Result):
 
 def _hourly_json(price: Price) -> HourlyJson:
     return {"hourly": price.rounded(6), "estimated": price.estimated}
+
+
+def _share_json(usage: ShareUsage | None) -> ShareJson:
+    return {
+        "state": "unknown" if usage is None else "old" if usage.is_old else "current",
+        "percent": usage.percent if usage else None,
+        "used_bytes": usage.used_bytes if usage else None,
+        "free_bytes": usage.free_bytes if usage else None,
+        "used_inodes": usage.used_inodes if usage else None,
+        "free_inodes": usage.free_inodes if usage else None,
+        "age_seconds": usage.age_seconds if usage else None,
+        "warning": usage.warning if usage and usage.is_nearly_full else None,
+    }
 
 
 def _pool_json(pool: PoolStatus) -> PoolJson:
@@ -166,7 +193,18 @@ def text(now: ClusterStatus, why: str) -> Iterator[str]:
     yield tables.paragraph(_stopping(now.holders))
     yield tables.paragraph(_waiting(now, why))
     yield "\n".join(_idle(now.idle))
+    if now.has_share:
+        yield tables.paragraph(" ".join(_share(now.share, why)))
     yield "\n".join(tables.paragraph(note, "Note: ") for note in now.notes)
+
+
+def _share(usage: ShareUsage | None, why: str) -> Iterator[str]:
+    if usage is None:
+        yield "How full the share is has not been reported."
+    else:
+        yield f"Warning: {usage.warning}" if usage.is_nearly_full else usage.summary
+    if usage is None or usage.is_old:
+        yield f"The share may be down; `{why} {REPORTER}` shows the pod that measures it."
 
 
 def _pool_rows(now: ClusterStatus) -> Iterator[list[str]]:

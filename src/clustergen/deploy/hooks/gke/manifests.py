@@ -15,17 +15,19 @@ from clustergen.components.members.objects import (
     outlasts_members,
 )
 from clustergen.deploy.deployment import Deployment
-from clustergen.deploy.hooks.gke import access, folder, former_members, members
+from clustergen.deploy.hooks.gke import access, folder, former_members, members, mounts, share_usage
 from clustergen.deploy.hooks.gke.folder import MANAGED_BY_SELECTOR
 from clustergen.deploy.kubernetes_objects import VOLUME_KINDS
 from clustergen.deploy.ui import UI, ManifestsApplied, wait_until
 from clustergen.errors import UserError
 from clustergen.kinds.gke.render import control_plane
+from clustergen.kinds.gke.render.share_usage import is_reporter
 from clustergen.terraform.records import dig
 from clustergen.text import counted, either
 
 _PRUNED = (
     "daemonsets",
+    "deployments",
     "cronjobs",
     "jobs",
     "serviceaccounts",
@@ -87,7 +89,11 @@ def no_longer_wanted(
     current = set(map(named, wanted))
     found = (*kubectl.list_all(_PRUNED, MANAGED_BY_SELECTOR), *live_access)
     gone = (item for item in found if named(item) not in current and not outlasts_members(item))
-    return [item for item in gone if item["kind"] != "Job" or is_folder_job(item)]
+    return [
+        item
+        for item in gone
+        if item["kind"] not in ("Job", "Deployment") or is_folder_job(item) or is_reporter(item)
+    ]
 
 
 def _remove_former_members(
@@ -153,6 +159,7 @@ def _replace_moved_volumes(kubectl: Kubectl, wanted: Sequence[Object], ui: UI) -
     # The Job's pod holds the claim even when it has finished, and the new share needs folders too.
     jobs = filter(is_folder_job, kubectl.list_all(["jobs"], MANAGED_BY_SELECTOR) if moved else ())
     kubectl.delete([*jobs, *map(claim_of, moved), *moved])
+    share_usage.release(kubectl, map(claim_of, moved))
 
     def gone() -> bool:
         return not moved or not moved_volumes(kubectl, wanted)
@@ -191,14 +198,15 @@ def refuse_if_mounted(kubectl: Kubectl, volumes: Sequence[Object]) -> None:
     users = [
         named(pod)
         for pod in (kubectl.list_all(["pods"]) if claims else ())
-        if not is_folder_job(pod)
+        if not (is_folder_job(pod) or is_reporter(pod))
         for source in pod["spec"].get("volumes", ())
         if (pod["metadata"]["namespace"], dig(source, "persistentVolumeClaim.claimName")) in claims
     ]
     if users:
         raise UserError(
             f"the share's address or path changes, and it is mounted by {either(users, 5, 'and')}",
-            "delete those pods, finished ones too, and apply again; or undo that edit of the spec",
+            "delete those pods, finished ones too, and apply again; or undo that edit of the spec"
+            + mounts.about_file_helpers(users),
         )
 
 

@@ -1,5 +1,6 @@
 """This module finds the pods that mount the share, before its files are swapped for others."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from clustergen.clients.kubectl import Object, named
@@ -8,6 +9,7 @@ from clustergen.components.storage.spec import dotless
 from clustergen.deploy.deployment import Deployment
 from clustergen.deploy.hooks.gke import access, workloads
 from clustergen.errors import UserError
+from clustergen.kinds.gke.render.share_usage import is_reporter
 from clustergen.terraform.records import Values, dig
 from clustergen.text import either
 
@@ -26,8 +28,16 @@ def refuse_while_in_use(deployment: Deployment, kubeconfig: Path | None, skip: b
     elif users:
         raise UserError(
             f"the share is in use by {either(users, 5, 'and')}. Nothing was changed",
-            "end those pods, and anything that would restart them; then run this command again",
+            "end those pods, and anything that would restart them; then run this command again"
+            + about_file_helpers(users),
         )
+
+
+def about_file_helpers(users: Iterable[str]) -> str:
+    """Return a sentence to add to a hint if the pod behind `cp` is among these pods."""
+    if not any("/clustergen-files-" in user for user in users):
+        return ""
+    return ". A clustergen-files pod ends two minutes after the last `cp`, `ls` or `job logs`"
 
 
 def _names_of_the_server(outputs: Values) -> set[str]:
@@ -54,4 +64,5 @@ def _users(deployment: Deployment, kubeconfig: Path | None) -> list[str]:
         )
 
     live = filter(workloads.is_active, kubectl.list_all(["pods"]))
-    return [named(pod) for pod in live if mounts_it(pod) and not is_folder_job(pod)]
+    theirs = (pod for pod in live if not (is_folder_job(pod) or is_reporter(pod)))
+    return [named(pod) for pod in theirs if mounts_it(pod)]

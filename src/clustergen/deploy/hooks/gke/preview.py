@@ -27,7 +27,7 @@ from clustergen.deploy.kubernetes_objects import VOLUME_KINDS, display_name
 from clustergen.deploy.plan_summary import ObjectChange, PlanSummary
 from clustergen.errors import UserError
 from clustergen.kinds.gke import held_spec, node_templates
-from clustergen.kinds.gke.render import control_plane
+from clustergen.kinds.gke.render import control_plane, share_usage
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terraform.records import dig
@@ -106,7 +106,7 @@ def _from_outputs(
     policy["metadata"] |= labels
     policies = (in_member_namespace(name, policy) for name in names)
     rendered = set(map(named, in_files))
-    volumes = (member_volume(name, built[0]) for name in names)
+    volumes = (*(member_volume(name, built[0]) for name in names), share_usage.volume(built[0]))
     return [built[0], *volumes, *(item for item in policies if named(item) not in rendered)]
 
 

@@ -95,6 +95,7 @@ def _manifests(cluster: Cluster, extensions: Sequence[RenderExtension]) -> dict[
     for extension in extensions:
         objects |= extension.manifests(cluster)
     if nfs := cluster.nfs:
+        objects["k8s/controller.yaml"] += share.reporter_objects(cluster, nfs)
         objects["k8s/nfs.yaml"] = share.objects(cluster, nfs)
         if nfs.needs_backup_job:
             objects["k8s/nfs-backups.yaml"] = backups.objects(cluster, nfs)

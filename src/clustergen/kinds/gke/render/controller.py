@@ -20,6 +20,7 @@ GROUP = "clustergen.internal"
 START_TIMEOUTS = {"refused_seconds": 60, "stuck_seconds": 13 * 60}
 
 _NAME = "controller"
+_FOLDER = f"/app/{_NAME}"
 _ROLE = "clustergen-controller"
 ACCOUNT = {"kind": "ServiceAccount", "name": _NAME, "namespace": NAMESPACE}
 _WATCH_ROLE = rbac.role(
@@ -46,7 +47,7 @@ def objects(cluster: Cluster, extensions: Sequence[RenderExtension]) -> list[Obj
     settings: dict[str, object] = dict(START_TIMEOUTS)
     for extension in extensions:
         settings |= extension.controller_settings(cluster)
-    files = payloads_in("controller") | {"settings.json": json.dumps(settings)}
+    files = program() | {"settings.json": json.dumps(settings)}
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     return [
         _core("Namespace", NAMESPACE, labels=labels),
@@ -58,11 +59,15 @@ def objects(cluster: Cluster, extensions: Sequence[RenderExtension]) -> list[Obj
         jobs_binding("default"),
         *(item for extension in extensions for item in extension.controller_rbac(cluster)),
         _core("ConfigMap", _NAME, namespace=NAMESPACE) | {"data": files},
-        _deployment(cluster, hashlib.sha256(json.dumps(files).encode()).hexdigest()[:16]),
+        deployment(cluster, _NAME, _NAME, f"{_FOLDER}/settings.json", files),
         # Without this, GKE stops a GPU node for maintenance with no warning to its pods.
         _core("ConfigMap", "gke-disruption-handling", namespace="kube-system")
         | {"data": {"maintenance-experience.yaml": "gracefulTermination: true\n"}},
     ]
+
+
+def program() -> dict[str, str]:
+    return payloads_in("controller")
 
 
 def jobs_binding(namespace: str) -> Object:
@@ -78,7 +83,7 @@ def _record_definition() -> Object:
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     # An atomic map keeps Kubernetes from storing an owner for each of its fields.
     fields = {"object": anything | {"x-kubernetes-map-type": "atomic"}}
-    fields |= {"pool": {"type": "string"}, "seen": {"type": "integer"}}
+    fields |= {"pool": {"type": "string"}, "seen": {"type": "integer"}, "usage": anything}
     schema = {"openAPIV3Schema": {"type": "object", "properties": fields}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -93,24 +98,25 @@ def _record_definition() -> Object:
     }
 
 
-def _deployment(cluster: Cluster, checksum: str) -> Object:
-    labels = {"app.kubernetes.io/name": _ROLE}
-    folder, credentials = f"/app/{_NAME}", "/var/run/secrets/kubernetes.io/serviceaccount"
+def deployment(cluster: Cluster, name: str, module: str, argument: str, watched: object) -> Object:
+    """Return a Deployment that runs a module of the program, and restarts if `watched` changes."""
+    labels = {"app.kubernetes.io/name": f"clustergen-{name}"}
+    credentials = "/var/run/secrets/kubernetes.io/serviceaccount"
     container = {
-        "name": _NAME,
+        "name": name,
         "image": IMAGE,
         "workingDir": "/app",
-        "command": ["python3", "-m", _NAME, f"{folder}/settings.json", credentials],
+        "command": ["python3", "-m", module, argument, credentials],
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [{"name": "program", "mountPath": folder}],
+        "volumeMounts": [{"name": "program", "mountPath": _FOLDER}],
     }
     pod = {
-        "serviceAccountName": _NAME,
+        "serviceAccountName": name,
         "nodeSelector": {"name": cluster.default_pool.name},
         "tolerations": [
             {"key": taint.key, "operator": "Exists", "effect": taint.kubernetes_effect}
@@ -125,12 +131,12 @@ def _deployment(cluster: Cluster, checksum: str) -> Object:
         "containers": [container],
         "volumes": [{"name": "program", "configMap": {"name": _NAME}}],
     }
-    # The checksum restarts the pod when its program or its settings change.
+    checksum = hashlib.sha256(json.dumps(watched).encode()).hexdigest()[:16]
     metadata = {"labels": labels, "annotations": {"clustergen/checksum": checksum}}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": _NAME, "namespace": NAMESPACE},
+        "metadata": {"name": name, "namespace": NAMESPACE},
         "spec": {
             "replicas": 1,
             "strategy": {"type": "Recreate"},

@@ -18,7 +18,7 @@ from clustergen.components.members.objects import (
 from clustergen.components.members.spec import Member
 from clustergen.components.storage.spec import Nfs
 from clustergen.kinds.gke import caps
-from clustergen.kinds.gke.render import controller, members
+from clustergen.kinds.gke.render import controller, members, share_usage
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.terraform.tfjson import Body, Raw, literal
 
@@ -37,18 +37,25 @@ def objects(cluster: Cluster, nfs: Nfs) -> list[Object]:
     return [*volumes, _claim(nfs, _NAMESPACE, "nfs"), *claims, *folder_jobs(cluster, nfs)]
 
 
+def reporter_objects(cluster: Cluster, nfs: Nfs) -> list[Object]:
+    """Return the objects that report how full the share is."""
+    volumes = [] if nfs.is_filestore else [share_usage.volume(_volume(nfs, nfs.address))]
+    claim = _claim(nfs, controller.NAMESPACE, share_usage.VOLUME)
+    return [*volumes, claim, *share_usage.objects(cluster, nfs)]
+
+
 def volume_output(cluster: Cluster, nfs: Nfs, address: Raw) -> dict[str, Body]:
     """Return the Terraform output that holds the objects which name Filestore's address.
 
     Google chooses that address, so only Terraform can fill it in.
     """
     items = _volumes(nfs, _ADDRESS, cluster.members)
+    items.append(share_usage.volume(items[0]))
     if members.file_server_range(cluster) is None:
         policy = isolation_policy(f"{_ADDRESS}/32")
         items += [in_member_namespace(member.name, policy) for member in cluster.members]
     items = list(map(with_managed_by_label, items))
-    whole = {"apiVersion": "v1", "kind": "List", "items": items} if cluster.members else items[0]
-    text = literal(json.dumps(whole))
+    text = literal(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     description = "The share as a Kubernetes volume, for `kubectl apply`"
     value = Raw(text.replace(_ADDRESS, address.text))
     return {"nfs_volume": {"description": description, "value": value}}
