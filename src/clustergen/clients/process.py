@@ -107,6 +107,15 @@ def ignoring_interrupts() -> Iterator[None]:
 
 
 @contextmanager
+def deferring_interrupts() -> Iterator[None]:
+    """Let a short step finish, and raise KeyboardInterrupt then if a signal arrived meanwhile."""
+    with _recording_signals() as signals:
+        yield
+    if signals:
+        raise KeyboardInterrupt
+
+
+@contextmanager
 def _recording_signals() -> Iterator[list[int]]:
     received: list[int] = []
     # A signal that is already ignored, as under nohup, stays ignored.

@@ -182,7 +182,9 @@ def _adopt_untracked(
 
 def _held_network(deployment: Deployment) -> list[Stored]:
     """Return the network if a Filestore instance outside the state keeps it from being deleted."""
-    holders = [share.label for share in aside.holding_the_network(deployment)]
+    holders = [
+        share.label for share in aside.holding_the_network(deployment) if not share.is_temporary
+    ]
     if not holders:
         return []
     deployment.ui.info(f"The network is free, and is kept for {either(holders, word='and')}.")

@@ -1,4 +1,4 @@
-"""`clustergen snapshots` lists, takes, restores and deletes snapshots of the file server."""
+"""`clustergen snapshots` lists, takes, opens, restores and deletes the file server's snapshots."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -9,23 +9,27 @@ from typing import TypedDict
 
 from clustergen.catalog import prices
 from clustergen.catalog.cost import FREE, Price
-from clustergen.cli import common, flags
+from clustergen.cli import cluster, common, flags
 from clustergen.cli.console import ConsoleUI, command_line
 from clustergen.cli.deploy_output import SetAsideResult, VolumeJson, volume_json
 from clustergen.cli.report import NoKeys, Report, Result
-from clustergen.clients.workspace import Workspace
+from clustergen.clients.workspace import Workspace, data_dir
 from clustergen.components.storage import cost
 from clustergen.components.storage.snapshots import Snapshot
 from clustergen.deploy import backups, restore
 from clustergen.deploy.apply import ApplyRequest
 from clustergen.deploy.hooks import hooks_for
+from clustergen.deploy.hooks.gke import retrievals
 from clustergen.deploy.lifecycle import KubernetesOptions
-from clustergen.deploy.snapshots.inventory import Volume, per_month
+from clustergen.deploy.snapshots.inventory import Inventory, Volume, per_month
 from clustergen.deploy.state import backend
-from clustergen.errors import UsageError
+from clustergen.errors import UsageError, UserError
+from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables
-from clustergen.text import counted
+from clustergen.text import counted, either, size_of
+from clustergen.workloads import retrieval
+from clustergen.workloads.retrieval.copying import Outcome
 
 _OWN_FLAGS = {
     "restore": (
@@ -35,7 +39,8 @@ _OWN_FLAGS = {
         "kubeconfig",
         "require_remote_state",
     ),
-    "delete": ("no_snapshot",),
+    "delete": ("no_snapshot", "kubeconfig"),
+    "get": ("kubeconfig", "member"),
 }
 
 
@@ -56,6 +61,26 @@ class SnapshotListJson(TypedDict):
     overdue: str | None
     unchecked: list[str]
     set_aside: list[VolumeJson]
+    temporary: list[VolumeJson]
+
+
+class CopyJson(TypedDict):
+    path: str
+    target: str
+    bytes: int
+
+
+class CopyFailureJson(TypedDict):
+    path: str
+    cause: str
+    message: str
+
+
+class RetrievedJson(TypedDict):
+    snapshot: SnapshotJson
+    hourly: float | None
+    copied: list[CopyJson]
+    failed: list[CopyFailureJson]
 
 
 class NewSnapshotJson(TypedDict):
@@ -68,6 +93,7 @@ class SnapshotList(Result):
     snapshots: Sequence[Snapshot]
     in_use: Volume | None
     set_aside: Sequence[Volume]
+    temporary: Sequence[Volume]
     unchecked: Sequence[str]
     has_state: bool
     days_kept: int | None  # None means that the spec has no file server.
@@ -80,6 +106,7 @@ class SnapshotList(Result):
             "overdue": self.overdue or None,
             "unchecked": list(self.unchecked),
             "set_aside": list(map(volume_json, self.set_aside)),
+            "temporary": list(map(volume_json, self.temporary)),
         }
 
     def show(self, report: Report) -> None:
@@ -99,6 +126,9 @@ class SnapshotList(Result):
                 "This folder has no state, so the spec decides which data is shown as in use. "
                 "That may be wrong if someone has since restored a snapshot."
             )
+        for volume in self.temporary:
+            say(f"Made by a `snapshots get` that is running, or was killed: {volume}.")
+            report.say(f"  To stop paying:    {report.command(f'snapshots delete {volume.name}')}")
         for reason in dict.fromkeys(self.unchecked):
             say(f"This list may be incomplete: {reason}")
         if self.overdue:
@@ -134,6 +164,35 @@ class NewSnapshot(Result):
 
 
 @dataclass(frozen=True)
+class RetrievedFiles(Result):
+    retrieved: retrieval.Retrieved
+    region: str
+
+    def as_json(self) -> RetrievedJson:
+        snapshot, hourly, outcomes = self.retrieved
+        return {
+            "snapshot": _snapshot_json(snapshot, self.region),
+            "hourly": hourly.rounded(6),
+            "copied": [
+                {"path": each.path, "target": each.target, "bytes": each.size}
+                for each in outcomes
+                if each.target
+            ],
+            "failed": [
+                {"path": each.path, "cause": each.cause, "message": each.message}
+                for each in outcomes
+                if each.cause
+            ],
+        }
+
+    def show(self, report: Report) -> None:
+        for each in self.retrieved.outcomes:
+            if each.target:
+                where = "" if each.target == each.path else f" as {each.target}"
+                report.say(f"{each.path} is back{where} ({size_of(each.size)}).")
+
+
+@dataclass(frozen=True)
 class Restored(Result):
     name: str
 
@@ -144,8 +203,8 @@ class Restored(Result):
         report.say(f"\n{self.name} is restored. Commit {report.spec_file} and the rendered files.")
 
 
-class Deleted(Result):
-    """The deletion has already said what it did."""
+class Done(Result):
+    """The action has already said what it did."""
 
     def as_json(self) -> NoKeys:
         return {}
@@ -156,13 +215,17 @@ class Deleted(Result):
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
+        "`get NAME PATH...` copies files from a snapshot to the share, and overwrites nothing. "
         "A restore makes a new disk or share, sets the current one aside, and applies the spec, "
         "so it takes apply's flags."
     )
     add = parser.add_argument
-    actions = ("list", "create", "restore", "delete")
+    actions = ("list", "create", "get", "restore", "delete")
     add("action", nargs="?", choices=actions, default="list", help="default: list")
-    add("name", nargs="?", metavar="NAME", help="a snapshot, or a disk or share that is set aside")
+    names = "a snapshot, or a disk or share that is set aside; with get, also a day: 2027-01-31"
+    add("name", nargs="?", metavar="NAME", help=names)
+    add("paths", nargs="*", metavar="PATH", help="with get: a file or folder on the share")
+    add("--member", metavar="NAME", help="with get: paths start in this member's folder")
     add("--no-snapshot", action="store_true", help="with delete: take no last snapshot")
     flags.add_terraform(parser)
     add("--skip-kubernetes", action="store_true", help="do not apply k8s/")
@@ -172,6 +235,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, report: Report) -> Result:
     _check_usage(args, report)
     console = ConsoleUI(args, report)
+    if args.action == "get":
+        return _get(args, report, console)
     may_break_budget = args.action != "restore"
     workspace, validated = common.open_on_google(args, report, may_break_budget)
     if not hooks_for(validated.kind.name).supports_file_server:
@@ -192,9 +257,13 @@ def _check_usage(args: Namespace, report: Report) -> None:
         raise UsageError(f"`snapshots {args.action}` needs a name", hint)
     if args.action == "list" and args.name is not None:
         raise UsageError("`snapshots list` takes no name", "leave it out")
+    if args.action == "get" and not args.paths:
+        raise UsageError("`snapshots get` needs a path", "name the files or folders after the name")
+    if args.action != "get" and args.paths:
+        raise UsageError(f"`snapshots {args.action}` takes no path", "use `snapshots get`")
     for action, names in _OWN_FLAGS.items():
         for flag in names:
-            if action != args.action and getattr(args, flag):
+            if flag not in _OWN_FLAGS.get(args.action, ()) and getattr(args, flag):
                 message = f"--{flag.replace('_', '-')} is for `snapshots {action}`"
                 raise UsageError(message, "leave it out")
 
@@ -206,6 +275,7 @@ def _list(workspace: Workspace, validated: ValidatedSpec[object]) -> SnapshotLis
         snapshots=found.snapshots,
         in_use=found.current,
         set_aside=found.aside,
+        temporary=found.temporary,
         unchecked=found.unchecked,
         has_state=bool(found.state.resources),
         days_kept=nfs.snapshot_days if nfs else None,
@@ -213,13 +283,49 @@ def _list(workspace: Workspace, validated: ValidatedSpec[object]) -> SnapshotLis
     )
 
 
-def _delete(args: Namespace, validated: ValidatedSpec[object], console: ConsoleUI) -> Deleted:
+def _get(args: Namespace, report: Report, console: ConsoleUI) -> Done:
+    target = cluster.target(args, report)
+    failures: list[Outcome] = []
+
+    def on_copied(retrieved: retrieval.Retrieved) -> None:
+        report.emit(RetrievedFiles(retrieved, target.validated.common.region))
+        failures.extend(each for each in retrieved.outcomes if each.cause)
+
+    with data_dir.locked(target.workspace, "snapshots get"):
+        retrieval.run(target, args.name, args.paths, console, on_copied)
+    if failures:
+        hint = "fix that, and get those paths again"
+        if any(each.cause == "missing" for each in failures):
+            hint = f"check the path, or try another of `{report.command('snapshots list')}`"
+        raise UserError(either((each.message for each in failures), 5, "and"), hint)
+    return Done()
+
+
+def _delete_temporary(
+    args: Namespace,
+    found: Inventory,
+    volume: Volume,
+    validated: ValidatedSpec[object],
+    console: ConsoleUI,
+) -> Done:
+    kubectl = cluster.target_in(console.workspace, validated.narrow(Cluster), args).kubectl()
+    with data_dir.locked(console.workspace, "snapshots delete"):
+        retrievals.refuse_if_in_progress(kubectl, console.workspace, volume.name)
+        retrievals.delete(kubectl, found.google, volume.name, volume, console)
+    console.info(f"Deleted {volume.label}.")
+    return Done()
+
+
+def _delete(args: Namespace, validated: ValidatedSpec[object], console: ConsoleUI) -> Done:
+    found = backups.read_inventory(console.workspace, validated)
+    if volume := next((each for each in found.temporary if each.name == args.name), None):
+        return _delete_temporary(args, found, volume, validated, console)
     hooks, last_snapshot = hooks_for(validated.kind.name), not args.no_snapshot
     words = f"snapshots delete {shlex.quote(args.name)}"
     repeat = command_line(words, no_snapshot=args.no_snapshot)
     with console.running_terraform("snapshots", repeat) as log:
         backups.delete(console.workspace, validated, args.name, last_snapshot, hooks, log, console)
-    return Deleted()
+    return Done()
 
 
 def _restore(args: Namespace, validated: ValidatedSpec[object], console: ConsoleUI) -> Restored:

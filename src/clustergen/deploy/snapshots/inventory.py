@@ -21,6 +21,9 @@ from clustergen.text import counted
 
 _Found = TypeVar("_Found")
 
+# This label marks what `snapshots get` makes, at Google and in Kubernetes.
+TEMPORARY_LABEL = "clustergen-temporary"
+
 _ADDRESSES = {"vm": DISK, "filestore": SHARE}
 _OVERDUE = timedelta(days=2)
 _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
@@ -50,6 +53,10 @@ class Volume:
     @property
     def label(self) -> str:
         return self.policy.label(self.values)
+
+    @property
+    def is_temporary(self) -> bool:
+        return TEMPORARY_LABEL in self.values["labels"]
 
     @property
     def region(self) -> str:
@@ -146,7 +153,7 @@ class Inventory:
             if error.api_is_off:
                 return None
             raise
-        return _volume(kind, ref.path, body) if body else None
+        return from_api(kind, ref.path, body) if body else None
 
     def has_one_named(self, kind: str, name: str) -> bool:
         """Return whether we have the name in any zone, or anyone has it in the configuration's."""
@@ -160,7 +167,7 @@ class Inventory:
     def shares(self) -> list[Volume]:
         """Return every Filestore instance in the project, whoever owns it."""
         found = self._filestores("instances")
-        return self._listed("filestore", lambda: [_volume("filestore", *each) for each in found])
+        return self._listed("filestore", lambda: [from_api("filestore", *each) for each in found])
 
     @property
     def aside(self) -> list[Volume]:
@@ -169,6 +176,15 @@ class Inventory:
     @cached_property
     def unused(self) -> list[Volume]:
         """Return the volumes that are set aside, or are about to be."""
+        return [volume for volume in self._not_served if not volume.is_temporary]
+
+    @property
+    def temporary(self) -> list[Volume]:
+        """Return the volumes that `snapshots get` is using, or left when it was killed."""
+        return [volume for volume in self._not_served if volume.is_temporary]
+
+    @cached_property
+    def _not_served(self) -> list[Volume]:
         in_use = {each.place.path for each in self._stored or self._configured}
         # The user's own .tf files may give their disks the cluster's label.
         in_use |= {stored.values.get("id", "") for stored in self.state.resources.values()}
@@ -224,7 +240,7 @@ class Inventory:
                 key.startswith(("goog-gke-", "goog-k8s-")) for key in disk.get("labels", {})
             )
             if scope.startswith("zones/") and not is_gkes and "sourceImage" not in disk:
-                yield _volume("vm", f"{self._project}/{scope}/disks/{disk['name']}", disk)
+                yield from_api("vm", f"{self._project}/{scope}/disks/{disk['name']}", disk)
 
     def _filestores(self, collection: str) -> Iterator[tuple[str, Json]]:
         for page in self.google.pages("file", f"{self._project}/locations/-/{collection}"):
@@ -250,7 +266,7 @@ class Inventory:
             return []
 
 
-def _volume(kind: str, path: str, body: Json) -> Volume:
+def from_api(kind: str, path: str, body: Json) -> Volume:
     _, project, _, zone, _, name = path.split("/")
     values = {"project": project, "name": name, "labels": body.get("labels", {})}
     if kind == "vm":

@@ -11,12 +11,16 @@ from clustergen.deploy.hooks.gke import (
     members,
     mounts,
     preview,
+    retrievals,
+    share_usage,
     state_migration,
     workloads,
 )
 from clustergen.deploy.lifecycle import Connection, Hooks, KubernetesOptions
 from clustergen.deploy.plan_summary import PlanSummary
 from clustergen.deploy.recovery import untracked
+from clustergen.deploy.snapshots import aside, temporary
+from clustergen.deploy.snapshots.inventory import Volume
 from clustergen.deploy.ui import UI
 from clustergen.kinds.gke import node_pool
 from clustergen.kinds.gke.render import control_plane
@@ -35,6 +39,7 @@ class GkeHooks(Hooks):
         self._kubeconfig, self._skip_kubernetes = kubernetes
         self._had_members = False
         self._contents = load_balancers.ClusterContents()
+        self._temporary: list[Volume] = []
 
     def before_checks(self, workspace: Workspace) -> None:
         if not self._skip_kubernetes:
@@ -130,9 +135,31 @@ class GkeHooks(Hooks):
         if self.has_kubernetes(deployment.state):
             mounts.refuse_while_in_use(deployment, self._kubeconfig, self._skip_kubernetes)
 
+    def find_unmanaged(self, deployment: Deployment, summary: PlanSummary, is_shared: bool) -> bool:
+        self._temporary = [] if is_shared else aside.inventory(deployment).temporary
+        return bool(self._temporary)
+
     def before_destroy_consent(self, deployment: Deployment) -> None:
         self._contents = load_balancers.inspect_cluster(deployment, self._kubeconfig)
+        if self._contents.kubectl:
+            retrievals.refuse_if_in_progress(self._contents.kubectl, deployment.workspace)
+        for volume in self._temporary:
+            deployment.ui.info(f"This also deletes what `snapshots get` left: {volume}.")
+
+    def before_destroy(self, deployment: Deployment, summary: PlanSummary) -> None:
+        if kubectl := self._contents.kubectl:
+            share_usage.stop(kubectl)
+            for volume in self._temporary:
+                retrievals.delete(kubectl, deployment.google, volume.name, None, deployment.ui)
+        # A Filestore instance holds the network, and a disk may be held by a node.
+        self._delete_temporary(deployment, "filestore")
 
     def after_destroy(self, deployment: Deployment) -> list[str]:
         access.delete_kubeconfig(deployment.workspace)
+        self._delete_temporary(deployment, "vm")
         return self._contents.volumes
+
+    def _delete_temporary(self, deployment: Deployment, kind: str) -> None:
+        for volume in self._temporary:
+            if volume.kind == kind:
+                temporary.delete(deployment.google, volume, deployment.ui)

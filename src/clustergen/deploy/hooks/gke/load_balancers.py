@@ -10,6 +10,7 @@ from pathlib import Path
 from clustergen.clients.kubectl import Kubectl, Object, named
 from clustergen.deploy.deployment import Deployment
 from clustergen.deploy.hooks.gke import access, workloads
+from clustergen.deploy.snapshots.inventory import TEMPORARY_LABEL
 from clustergen.deploy.ui import UI, ClusterInspected, RunningWorkFound, wait_until
 from clustergen.errors import UserError
 from clustergen.kinds.gke.render import control_plane
@@ -83,6 +84,6 @@ def _volumes(kubectl: Kubectl) -> Iterator[str]:
         is_googles = dig(spec, "csi.driver") in _STORAGE_DRIVERS
         name = dig(spec, "csi.volumeHandle" if is_googles else "gcePersistentDisk.pdName")
         claim = spec.get("claimRef")
-        if name:
+        if name and TEMPORARY_LABEL not in volume["metadata"].get("labels", {}):
             owner = f", of the claim {claim['namespace']}/{claim['name']}" if claim else ""
             yield f"{name} ({spec['capacity']['storage']}{owner})"
