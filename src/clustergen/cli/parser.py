@@ -39,6 +39,10 @@ def parse(argv: list[str]) -> Namespace:
     args, unknown = parser.parse_known_args(own, start)
     if unknown and args.command == "secret":
         parser.error(_MAY_BE_SECRET)
+    is_get = args.command == "snapshots" and args.action == "get" and args.name
+    if is_get and not any(word.startswith("-") for word in unknown):
+        # Before Python 3.12, argparse takes no paths after a flag that follows the name.
+        args.paths, unknown = [*args.paths, *unknown], []
     if unknown and takes_command and not unknown[0].startswith("--"):
         parser.error(f"unrecognized: {' '.join(unknown)}; the command goes last, after `--`")
     if unknown:

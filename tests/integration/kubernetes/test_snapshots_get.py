@@ -75,7 +75,7 @@ def test_files_come_back_from_a_disks_snapshot(lab, google):
 
     google.fail("DELETE", "disks/lab-get", 400, "In use", "resourceInUseByAnotherResource")
     paths = f':model.pt "runs/1/{ODD}" /fs/bo/notes modle.pt'
-    got = lab.run("", f"snapshots get monday {paths} --member ada --yes {JSON}")
+    got = lab.run("", f"snapshots get monday --member ada {paths} --yes {JSON}")
     assert {each["path"]: each["target"] for each in got.json["copied"]} == {
         "/fs/ada/model.pt": "/fs/ada/model.pt.from-monday",
         f"/fs/ada/runs/1/{ODD}": f"/fs/ada/runs/1/{ODD}",

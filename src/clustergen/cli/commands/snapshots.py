@@ -29,6 +29,7 @@ from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables
 from clustergen.text import counted, either, size_of
 from clustergen.workloads import retrieval
+from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.retrieval.copying import Outcome
 
 _OWN_FLAGS = {
@@ -308,7 +309,8 @@ def _delete_temporary(
     validated: ValidatedSpec[object],
     console: ConsoleUI,
 ) -> Done:
-    kubectl = cluster.target_in(console.workspace, validated.narrow(Cluster), args).kubectl()
+    kubeconfig = common.given_kubeconfig(args)
+    kubectl = ClusterTarget(console.workspace, validated.narrow(Cluster), kubeconfig).kubectl()
     with data_dir.locked(console.workspace, "snapshots delete"):
         retrievals.refuse_if_in_progress(kubectl, console.workspace, volume.name)
         retrievals.delete(kubectl, found.google, volume.name, volume, console)

@@ -33,7 +33,8 @@ def test_destroy_is_refused_until_a_colleagues_lease_has_expired(cli, google, ku
             "spec": {"holderIdentity": "a-colleague", "renewTime": now},
         }
     )
-    assert (cli("destroy", "--yes").status, google.writes()) == (1, [])
+    destroy = ("destroy", "--yes", f"--kubeconfig={kubernetes.config}")
+    assert (cli(*destroy).status, google.writes()) == (1, [])
     expired = '-p={"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}'
     kubernetes.kubectl("patch", "lease/lab-get-1", expired)
-    assert (cli("destroy", "--yes").status, left(google)) == (0, ["lab-fs-data"])
+    assert (cli(*destroy).status, left(google)) == (0, ["lab-fs-data"])
