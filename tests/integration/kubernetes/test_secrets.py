@@ -14,6 +14,7 @@ from support import jobs
 from support.cluster import node
 from support.cluster.registry import PASSWORD, USERNAME
 from support.kubernetes import control_plane, eventually
+from support.lab import words
 from support.specs import TODAY
 from support.terminal import CTRL_C, ENTER, Terminal
 
@@ -205,13 +206,15 @@ def test_jobs_get_their_variables_and_pull_with_their_owners_login(
     monkeypatch.setitem(node.KUBELET, "featureGates", {"KubeletEnsureSecretPulledImages": True})
     rig.add_node("l4")
 
-    def is_refused(job, user, cause):
-        eventually(lambda: cause in str(rig.pods(job)), f"{job} to be refused")
-        assert "secret registry example.org" in " ".join(rig.run(user, f"why {job}").out.split())
+    def is_refused(job, user):
+        eventually(lambda: "ImagePull" in str(rig.pods(job)), f"{job} to be refused")
+        said = words(rig.run(user, f"why {job}").out)
+        assert "401 Unauthorized" in said, said
+        assert "secret registry example.org" in said
         assert rig.run(user, f"job cancel {job}").status == 0
 
     rig.submit("before", flags=image)
-    is_refused("before", "ada", "no basic auth credentials")
+    is_refused("before", "ada")
 
     longest = "x" * (128 * 1024 - len("LONGEST=\0"))
     Path(".env").write_bytes('export A="one\r\ntwo"\r\nB=$A\r\n'.encode("utf-16"))
@@ -231,5 +234,5 @@ def test_jobs_get_their_variables_and_pull_with_their_owners_login(
         secret(rig, f"registry {host} --username {USERNAME}", "hunter2", user="bo")
     rig.submit("wrong", flags=image, user="bo")
     rig.submit("public", flags="--gpu l4 --image bo/by-token:1", user="bo")
-    is_refused("wrong", "bo", "401 Unauthorized")
+    is_refused("wrong", "bo")
     rig.wait_until("public", user="bo", state="done")

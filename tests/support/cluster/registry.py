@@ -107,10 +107,12 @@ class _Handler(BaseHTTPRequestHandler):
         name = self.headers["Host"] + self.path
         if "private" in name:
             return self.send_error(403)
+        if self.path.startswith("/token"):
+            return self._give_token()
         if "locked" in name and not self._is_signed_in():
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="locked"')
-            return self.end_headers()
+            return self._challenge('Basic realm="locked"')
+        if "by-token" in name and self.headers["Authorization"] != "Bearer public":
+            return self._challenge(f'Bearer realm="https://{self.headers["Host"]}/token"')
         asked = re.match(r"/v2/(.+)/(?:manifests|blobs)/([^?]+)", self.path)
         if not asked or "no-such" in name:
             return self.send_error(404)
@@ -129,6 +131,26 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         _, content = self.server.blobs[digest]
         return self.wfile.write(content.read_bytes() if isinstance(content, Path) else content)
+
+    def do_POST(self):
+        """containerd tries OAuth first, and asks for a token with GET after this answer."""
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_error(404)
+
+    def _challenge(self, scheme):
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", scheme)
+        self.end_headers()
+
+    def _give_token(self):
+        """As at Docker Hub, anybody gets a token for a public image, but not with a wrong login."""
+        if self.headers["Authorization"] and not self._is_signed_in():
+            return self.send_error(401)
+        body = b'{"token": "public"}'
+        self.send_response(200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        return self.wfile.write(body)
 
     def _is_signed_in(self):
         login = base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
