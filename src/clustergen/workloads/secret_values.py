@@ -7,7 +7,7 @@ import io
 import re
 
 from clustergen.errors import UsageError, UserError
-from clustergen.secret_scan import looks_secret
+from clustergen.secret_scan import find_secret
 from clustergen.text import UNICODE, decode
 
 MOST_BYTES = 1_000_000  # Kubernetes stores up to 1 MiB in a Secret.
@@ -18,8 +18,12 @@ _NAME = re.compile(r"_*[A-Za-z0-9]+(?:(?:[_-]+|\.)[A-Za-z0-9]+)*_*")
 _FILES_GO_ON_THE_SHARE = "a variable holds text; put a file on the share with `clustergen cp`"
 
 
+def may_be_a_value(name: str) -> bool:
+    return "=" in name or "@" in name or find_secret(name[:500]) is not None
+
+
 def check_name(name: str, is_variable: bool) -> None:
-    if "=" in name or looks_secret(name[:500]):
+    if may_be_a_value(name):
         raise UsageError(
             "give only the secret's name, because other programs can read a command's arguments",
             "run `clustergen secret set NAME`, and paste the value at the prompt or pipe it in",

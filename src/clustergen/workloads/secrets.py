@@ -18,10 +18,11 @@ from clustergen.clients.kubectl import (
 )
 from clustergen.clients.kubernetes import Job, KubernetesObject, parse_time
 from clustergen.errors import UserError
-from clustergen.text import either, nearest, quoted
+from clustergen.text import either, nearest
 from clustergen.workloads import registries
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.model import SETUP_CONTAINER, secret_object
+from clustergen.workloads.secret_values import may_be_a_value
 
 VARIABLES, REGISTRY = "variables", "registry"
 
@@ -85,15 +86,16 @@ class SecretStore:
 
     def require_variables(self, names: Sequence[str]) -> None:
         """Raise unless each name, as --secret takes it, gives a job variables."""
+        kinds = {secret.given_name: REGISTRY for secret in self.secrets if secret.kind == REGISTRY}
+        kinds |= {secret.name: secret.kind for secret in self.secrets}
         for name in names:
-            secret = next((s for s in self.secrets if s.name == secret_object(name)), None)
-            logins = (s for s in (secret, *self.secrets) if s and s.kind == REGISTRY)
-            if any(s is secret or (not secret and s.given_name == name) for s in logins):
+            kind = kinds.get(secret_object(name))
+            if kind == REGISTRY:
                 raise UserError(
                     f"{name} is a registry login, which has no variables",
                     "leave it out: `clustergen secret registry HOST` makes every job pull with one",
                 )
-            if secret is None:
+            if kind is None:
                 raise self._absent(name, "`clustergen secret set NAME` stores one")
 
     def slot_for_variables(self, name: str) -> Slot:
@@ -136,7 +138,7 @@ class SecretStore:
     def _absent(self, name: str, hint: str) -> UserError:
         if meant := nearest(name, (secret.given_name for secret in self.secrets)):
             hint = f"did you mean {meant}? {hint}"
-        shown = "of that name" if "=" in name or "@" in name else quoted(name)
+        shown = "of that name" if may_be_a_value(name) or len(name) > 253 else name
         return UserError(f"there is no secret {shown} in the namespace {self.namespace}", hint)
 
     def _slot(self, given_name: str, name: str, kind: str) -> Slot:

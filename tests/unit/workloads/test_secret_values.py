@@ -1,10 +1,13 @@
 """Names, values, env files and registries' hosts, as people type and save them."""
 
+import re
+
 import pytest
 
 from clustergen.errors import UserError
 from clustergen.workloads import registries, secret_values
 from clustergen.workloads.jobs.attempts import could_not_start
+from clustergen.workloads.model import secret_object
 
 ENV_FILE = """\
 # Clés
@@ -33,6 +36,14 @@ def refusal(read, *args):
     said = f"{raised.value.message} {raised.value.hint}"
     assert "hunter2" not in said
     return said
+
+
+@pytest.mark.parametrize(
+    "name", ["AWS_SECRET_ACCESS_KEY", "client_secret", "private_key", "_TOKEN", "A__B", "hf_token"]
+)
+def test_a_name_that_only_sounds_secret_is_taken(name):
+    secret_values.check_name(name, is_variable=True)
+    assert re.fullmatch("[a-z][a-z-]*[a-z]", secret_object(name))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
