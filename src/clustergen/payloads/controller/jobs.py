@@ -15,6 +15,8 @@ _REFUSAL = re.compile(
     r"not found|manifest unknown|denied|unauthorized|forbidden|no match for platform|\b40[13]\b",
     re.IGNORECASE,
 )
+# The kubelet joins the errors of all the logins that it tried, and one of them is anonymous.
+_OUTAGE = re.compile(r"\b(429|50[0-4]) [A-Z]|toomanyrequests|i/o timeout")
 
 
 class Jobs:
@@ -62,9 +64,7 @@ class Jobs:
     def _free_nodes(self, job: Object, pods: list[Object], now: float) -> None:
         for pod in pods:
             since, why = self._stuck.get(pod["metadata"]["uid"], (now, ""))
-            is_refused = why.startswith(("InvalidImageName", "ErrImageNeverPull")) or (
-                why.startswith(_PULLING) and _REFUSAL.search(why)
-            )
+            is_refused = _is_refusal(why)
             patience = self._settings["refused_seconds" if is_refused else "stuck_seconds"]
             if not why or now - since < patience:
                 continue
@@ -75,7 +75,7 @@ class Jobs:
             is_running = any(other["status"].get("phase") == "Running" for other in pods)
             # A job that has started before has met an outage or a bad node, so it may try again.
             has_begun = is_running or job["status"].get("succeeded") or _is_a_restart(pod)
-            is_final = bool(is_refused) or not has_begun
+            is_final = is_refused or not has_begun
             if is_final and not is_running:
                 return self._end_job(job, note | {"clustergen/ending": "could-not-start"})
             self._api.patch(_path("jobs", job), {"metadata": {"annotations": note}})
@@ -106,6 +106,12 @@ class Jobs:
         self._api.patch(f"{_path('pods', pod)}/status", {"status": status}, "strategic-merge")
         self._api.delete(f"{_path('pods', pod)}?gracePeriodSeconds=1")
         print(f"Ended {_path('pods', pod)}: {reason}", flush=True)
+
+
+def _is_refusal(why: str) -> bool:
+    if why.startswith(_PULLING):
+        return bool(_REFUSAL.search(why)) and not _OUTAGE.search(why)
+    return why.startswith(("InvalidImageName", "ErrImageNeverPull"))
 
 
 def _path(resource: str, item: Object) -> str:

@@ -219,7 +219,8 @@ def test_a_task_that_cannot_go_on_is_ended_and_the_others_are_not(rig):
         event["metadata"] = {"name": reason.lower(), "namespace": "bob"}
         event["involvedObject"] = {"namespace": "bob", "uid": pulling["metadata"]["uid"]}
         rig.plane.create(event | {"lastTimestamp": f"2026-12-25T00:00:0{second}Z"})
-    for pod, message in ((pulling, "401"), (missing, "not found"), (unlucky, "429 Too Many")):
+    limited = "[429 Too Many Requests, 401 Unauthorized]"  # It tried a login, and then none.
+    for pod, message in ((pulling, "401"), (missing, "not found"), (unlucky, limited)):
         state = {"waiting": {"reason": "ErrImagePull", "message": message}}
         rig.nodes.report(pod, containerStatuses=[{"name": "job", "state": state}])
     rig.nodes.end(hungry, 137, "OOMKilled")
