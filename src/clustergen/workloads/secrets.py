@@ -209,10 +209,11 @@ class SecretStore:
 
 def require_consent(jobs: Sequence[str], what: str, confirm: Callable[[str], bool]) -> None:
     """Ask before taking away what these jobs need to start, or to restart after a preemption."""
-    risk = f"{either(jobs, word='and')} may be unable to start or restart without {what}"
-    if jobs and not confirm(f"{risk}. Go ahead?"):
+    noun = "jobs" if jobs[1:] else "job"
+    risk = f"{noun} {either(jobs, word='and')} may be unable to start or restart without {what}"
+    if jobs and not confirm(f"The {risk}. Go ahead?"):
         raise UserError(
-            f"nothing was changed, because {risk}",
+            f"nothing was changed, because the {risk}",
             "wait for the work to end, or add --yes to go ahead",
         )
 
