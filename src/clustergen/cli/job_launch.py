@@ -5,13 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
-from clustergen.cli import cluster
+from clustergen.cli import cluster, copy_progress
 from clustergen.cli.report import Report, Result
+from clustergen.clients.kubectl import KubectlError, UnreachableError
+from clustergen.errors import UserError
 from clustergen.terminal import tables
-from clustergen.text import counted, either
+from clustergen.text import counted, either, size_of
+from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.jobs import submit
 from clustergen.workloads.jobs.submit import JobPlan, PreparedJob
 from clustergen.workloads.model import JobRequest
+from clustergen.workloads.transfer import job_folder
 
 _INTERRUPTIONS = {
     "spot": "Google can take a spot node back at any time.",
@@ -20,10 +24,23 @@ _INTERRUPTIONS = {
 }
 
 
-def launch(request: JobRequest, args: Namespace, report: Report) -> PreparedJob:
-    prepared = submit.prepare(request, cluster.target(args, report), warner(report))
+def launch(
+    request: JobRequest, args: Namespace, report: Report, target: ClusterTarget | None = None
+) -> PreparedJob:
+    prepared = submit.prepare(request, target or cluster.target(args, report), warner(report))
+    session, job = prepared.session, prepared.plan.job
     report.emit(QuotedJob(prepared.plan))
-    submit.create(prepared.session, [prepared.plan.job])
+    if job.code:
+        with copy_progress.shown("Sending the code") as tally:
+            job_folder.send(session, job, job.code, tally, report.note)
+    try:
+        submit.create(session, [job])
+    except UserError as error:
+        # After any other failure the job may exist, and would need its folder.
+        is_refused = not isinstance(error, KubectlError) or "refused:" in error.message
+        if job.code and is_refused and not isinstance(error, UnreachableError):
+            job_folder.discard(session, job, report.note)
+        raise
     return prepared
 
 
@@ -39,6 +56,7 @@ class QuotedJobJson(TypedDict):
     machine_hourly: float | None
     hourly: float | None
     max_hourly: float | None
+    folder: str | None
     manifest: Mapping[str, object]
 
 
@@ -59,6 +77,7 @@ class QuotedJob(Result):
             "machine_hourly": pools[0].machine_hourly.rounded(4),
             "hourly": quote.hourly.rounded(4),
             "max_hourly": quote.at_most.rounded(4),
+            "folder": job.folder or None,
             "manifest": self.plan.manifest,
         }
 
@@ -122,7 +141,17 @@ def _limits(plan: JobPlan) -> Iterator[str]:
     elif spot := job.placement.cheaper_spot:
         yield f"With --spot it would use the pool {spot.name}, at {spot.machine_hourly} an hour."
     lost = f"are lost when it ends, and over {job.scratch_mb // 1024:,} GB of them make it fail."
-    if job.share:
+    if job.code and job.share:
+        chosen, commit = job.code.selection, job.code.commit[:8]
+        changes = ", with uncommitted changes" if job.code.is_dirty else ""
+        source = f" (git commit {commit}{changes})" if commit else ""
+        yield (
+            f"It runs in {job.share.shown(job.folder)}, a copy of "
+            f"{counted(len(chosen.sizes), 'file')} of {size_of(chosen.size)}{source}."
+        )
+        yield from chosen.remarks("--workdir")
+        yield f"What it writes there is kept. Files outside the share {lost}"
+    elif job.share:
         yield f"Keep results in {job.share.home}. Files elsewhere {lost}"
     else:
         yield f"Its files {lost}"

@@ -37,7 +37,7 @@ class Progress:
 
     def __init__(
         self,
-        doing: str,
+        doing: str | Callable[[], str],
         labels: Mapping[str, str],
         stream: TextIO,
         clock: Callable[[], float] = time.monotonic,
@@ -50,7 +50,7 @@ class Progress:
 
     def start(self) -> None:
         if not self._stream.isatty() or os.environ.get("TERM") == "dumb":
-            self._print(f"{self._doing}...")
+            self._print(f"{self._headline}...")
             return
         from rich.console import Console
         from rich.live import Live
@@ -66,6 +66,10 @@ class Progress:
 
     def update(self, doing: str) -> None:
         self._doing = doing
+
+    @property
+    def _headline(self) -> str:
+        return self._doing if isinstance(self._doing, str) else self._doing()
 
     def event(self, event: Mapping[str, Any]) -> None:
         hook, now = event.get("hook", {}), self._clock()
@@ -93,7 +97,7 @@ class Progress:
         now = self._clock()
         tasks = (task for task in list(self._tasks.values()) if now >= task.quiet_until)
         lines = [f"{task.text} ({elapsed(now - task.started)})" for task in tasks]
-        overall = f"{self._doing} ({elapsed(now - self._started)})"
+        overall = f"{self._headline} ({elapsed(now - self._started)})"
         if self._live:
             from rich.text import Text
 
@@ -123,7 +127,9 @@ class Progress:
 
 
 @contextmanager
-def display(doing: str, labels: Mapping[str, str], stream: TextIO) -> Iterator[Progress]:
+def display(
+    doing: str | Callable[[], str], labels: Mapping[str, str], stream: TextIO
+) -> Iterator[Progress]:
     """Show progress while the block runs. `labels` maps Terraform addresses to readable names."""
     progress = Progress(doing, labels, stream)
     done = threading.Event()

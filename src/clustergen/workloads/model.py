@@ -100,6 +100,12 @@ class ShareMounts(NamedTuple):
         return self.path(self.member.name) if self.member else self.nfs.mount_path
 
     @property
+    def roots(self) -> dict[str, bool]:
+        """Return the paths that are mounted, and whether each is writable."""
+        seen = {self.path(folder.name): folder.writable for folder in self.folders}
+        return seen or {self.nfs.mount_path: True}
+
+    @property
     def log_folder(self) -> str:
         """Return the folder that keeps the output, from the top of the share."""
         return posixpath.join(self.member.name if self.member else "", ".clustergen/logs")
@@ -114,8 +120,7 @@ class ShareMounts(NamedTuple):
         """Return the path that a job sees for `:runs`, `runs` or `:/fs/shared/runs`."""
         relative = re.sub(r"^:?(~(/+|$))?", "", typed)
         path = "/" + posixpath.normpath(posixpath.join(self.home, relative)).lstrip("/")
-        top = posixpath.normpath(self.nfs.mount_path)
-        seen = {self.path(folder.name): folder.writable for folder in self.folders} or {top: True}
+        top, seen = self.nfs.mount_path, self.roots
         root = next((each for each in seen if PurePosixPath(path).is_relative_to(each)), None)
         if root is None and (for_writing or path != top):
             where = (

@@ -140,6 +140,11 @@ BY_TASK = {
         Command("status", "Show the nodes and GPUs, or a sweep's runs, and their cost."),
         Command("why", "Explain why a job or a pod is waiting.", "train-sk5xg"),
     ),
+    "Move files, with : before a path on the share": (
+        Command("cp", "Copy files and folders to or from the share.", ":jobs/train-sk5xg results"),
+        Command("ls", "List files on the share.", ":jobs"),
+        Command("rm", "Remove files and folders from the share.", ":jobs/train-sk5xg"),
+    ),
     "Connect other tools": (
         Command("kubeconfig", "Write the cluster's own kubeconfig.", "--member ada"),
         Command(

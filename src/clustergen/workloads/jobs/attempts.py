@@ -65,6 +65,7 @@ _PERMANENT_FAILURES = {
         "its command was not found, or cannot be run",
         "check the command's name and the image",
     ),
+    "workdir": Termination("could-not-start", "its folder on the share is gone", "submit it again"),
     "killed": Termination("failed", "killed, most likely for its memory", OUT_OF_MEMORY.hint),
     "code": Termination(
         "failed", "an error in the code or its imports", "fix the error, then submit the job again"
@@ -207,6 +208,9 @@ class Attempt:
             return OUT_OF_DISK
         if self._end.get("reason") == "OOMKilled" and not self._was_disrupted:
             return OUT_OF_MEMORY
+        if self.supervisor_report.get("setup") and cause in ("", "command", "code", "usage"):
+            hint = "`clustergen job logs` shows the error; fix it, then submit the job again"
+            return Termination("failed", f"exit status {self.exit_status}: --setup failed", hint)
         if cause in _PERMANENT_FAILURES:
             known = _PERMANENT_FAILURES[cause]
             if known.ending == "failed":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -15,15 +15,9 @@ from clustergen.text import counted
 from clustergen.workloads.connection import ClusterSession, ClusterTarget
 from clustergen.workloads.jobs import cloud_logging, history
 from clustergen.workloads.jobs.attempts import Attempt
+from clustergen.workloads.jobs.helper_pod import START_SECONDS, Note, ShareError
 from clustergen.workloads.jobs.history import JobRecord
-from clustergen.workloads.jobs.share_reader import (
-    START_SECONDS,
-    Cursor,
-    Note,
-    ShareError,
-    ShareReader,
-    Write,
-)
+from clustergen.workloads.jobs.share_reader import Cursor, ShareReader, Write
 from clustergen.workloads.model import ShareMounts
 
 _LONGEST_OUTAGE_SECONDS = 30 * 60
@@ -40,6 +34,7 @@ class LogRequest(NamedTuple):
     task: int | None  # None means the first task that failed, or else task 0.
     attempt: int | None  # None means the latest.
     follow: bool
+    awaits_all_tasks: bool = False
 
 
 class PrintedLog(NamedTuple):
@@ -59,8 +54,10 @@ def print_log(request: LogRequest, target: ClusterTarget, write: Write, note: No
             raise
         return PrintedLog(None, task, request.attempt)
     task = _choose_task(record, request.task, note)
-    with closing(_TaskLog(session, record, task, write, note, partial(_google, target))) as log:
-        number = log.follow(request.attempt) if request.follow else log.show(request.attempt)
+    log = _TaskLog(session, record, task, write, note, partial(_google, target))
+    number = log.follow(request.attempt) if request.follow else log.show(request.attempt)
+    if request.awaits_all_tasks:
+        log.wait_for_the_job()
     return PrintedLog(log.record, task, number)
 
 
@@ -82,7 +79,7 @@ def _google(target: ClusterTarget) -> Google:
 
 
 class _TaskLog:
-    """A task log reads one task's output from wherever it is. Close it after use."""
+    """A task log reads one task's output from wherever it is."""
 
     def __init__(
         self,
@@ -97,8 +94,13 @@ class _TaskLog:
         self._write, self._note, self._google = write, note, google
         self._share = ShareReader(session, record.namespace, note)
 
-    def close(self) -> None:
-        self._share.close()
+    def wait_for_the_job(self) -> None:
+        if self.record.tasks > 1 and not self.record.has_ended:
+            self._note("Waiting for the other tasks to end.")
+        for _ in poll():
+            if self.record.has_ended:
+                return
+            self._refresh()
 
     def show(self, number: int | None) -> int | None:
         """Print that attempt, or the last that ran, and return its number if that is known."""
@@ -300,7 +302,7 @@ def _show_unrecorded(
     folder = ShareMounts(session.cluster.nfs, session.member).log_folder
     pattern = _pattern(folder, f"{request.job}-{'[0-9a-f]' * 8}", task, request.attempt)
     share, cursor = ShareReader(session, session.member_namespace or "default", note), Cursor(write)
-    with closing(share), suppress(ShareError):
+    with suppress(ShareError):
         share.read(pattern, cursor, 0, _SHORT_TIMEOUT)
     return cursor.is_found
 

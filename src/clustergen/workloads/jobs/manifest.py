@@ -190,10 +190,10 @@ def _mounts(job: Workload, is_prepared: bool) -> list[Object]:
     if job.share and job.member:
         # Results that are written beside the folders must fail, and not vanish with the pod.
         mounts.append({"name": "folders", "mountPath": job.share.nfs.mount_path, **read_only})
-    return mounts + (_share_mounts(job.share) if job.share else [])
+    return mounts + (share_mounts(job.share) if job.share else [])
 
 
-def _share_mounts(share: ShareMounts) -> list[Object]:
+def share_mounts(share: ShareMounts) -> list[Object]:
     own = [
         {"name": "nfs", "mountPath": share.path(folder.name), "subPath": folder.name}
         | ({} if folder.writable else {"readOnly": True})

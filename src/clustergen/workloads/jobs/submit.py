@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from clustergen.clients import kubernetes
-from clustergen.clients.kubectl import NotFoundError, Object
+from clustergen.clients.kubectl import Kubectl, NotFoundError, Object
 from clustergen.clients.kubernetes import GPU_QUOTA
 from clustergen.components.members.spec import Member, find_by_name
 from clustergen.errors import UsageError, UserError
@@ -22,7 +22,7 @@ from clustergen.pipeline import ValidatedSpec
 from clustergen.text import counted
 from clustergen.workloads import pricing
 from clustergen.workloads.connection import ClusterSession, ClusterTarget, pool_templates
-from clustergen.workloads.jobs import command_line, manifest, placement
+from clustergen.workloads.jobs import command_line, manifest, placement, workdir
 from clustergen.workloads.model import (
     JobRequest,
     ShareMounts,
@@ -34,6 +34,10 @@ from clustergen.workloads.secrets import SecretStore
 _LAUNCHERS = re.compile(r"(python|bash|sh|env|uv|run|torchrun)[0-9.]*")
 
 Warn = Callable[[str], None]
+
+
+class NameTakenError(UserError):
+    pass
 
 
 class JobPlan(NamedTuple):
@@ -136,11 +140,16 @@ def pending_reasons(session: ClusterSession, job: Workload) -> Iterator[str]:
 
 
 def create(session: ClusterSession, jobs: Sequence[Workload]) -> None:
+    create_objects(session.kubectl, list(map(manifest.build, jobs)))
+
+
+def create_objects(kubectl: Kubectl, jobs: Sequence[Object]) -> None:
+    name, namespace = jobs[0]["metadata"]["name"], jobs[0]["metadata"]["namespace"]
     try:
-        session.kubectl.create(map(manifest.build, jobs))
+        kubectl.create(jobs)
     except NotFoundError:
         raise UserError(
-            f"the cluster has no namespace {jobs[0].namespace} yet",
+            f"the cluster has no namespace {namespace} yet",
             "have the administrator run `clustergen apply`",
         ) from None
     except UserError as error:
@@ -151,9 +160,9 @@ def create(session: ClusterSession, jobs: Sequence[Workload]) -> None:
             ) from None
         if "(AlreadyExists)" not in error.message:
             raise
-        raise UserError(
-            f"there is already a job {jobs[0].name} in {jobs[0].namespace}",
-            f"use another --name, or remove that one with `clustergen job cancel {jobs[0].name}`",
+        raise NameTakenError(
+            f"there is already a job {name} in {namespace}",
+            f"use another --name, or remove that one with `clustergen job cancel {name}`",
         ) from None
 
 
@@ -171,7 +180,7 @@ def _build_offline(request: JobRequest, target: ClusterTarget) -> Workload:
 
 
 def _plan(job: Workload, cluster: Cluster, warn: Warn) -> JobPlan:
-    for warning in command_line.warnings(job):
+    for warning in (*command_line.warnings(job), *workdir.warnings(job)):
         warn(warning)
     best = job.placement.pools[0]
     return JobPlan(

@@ -1,14 +1,17 @@
-"""This module gives a job its own copy of the folder that `--workdir` names."""
+"""This module selects the files of `--workdir`, and holds the job's command against them."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from clustergen.clients import git
 from clustergen.clients.workspace import bundle, expanded
+from clustergen.clients.workspace.bundle import Selection
 from clustergen.errors import UserError
-from clustergen.text import counted, printable, quoted, size_of
-from clustergen.workloads.model import Code
+from clustergen.text import counted, either, nearest, printable, quoted, size_of
+from clustergen.workloads.model import Code, Workload
 
 LARGE_BYTES, LARGE_FILES = 200_000_000, 10_000
 
@@ -37,3 +40,65 @@ def read(typed: str, confirm: Callable[[str], bool]) -> Code:
         hint = "check --workdir, and what .gitignore lists"
         raise UserError(f"{folder} has no file to send", hint)
     return Code(chosen, *git.head(folder))
+
+
+def warnings(job: Workload) -> Iterator[str]:
+    """Warn of each file that the command names, and that only this computer has.
+
+    The image may have a file of the same name, so only a script that cannot exist is refused.
+    """
+    words = dict.fromkeys(_possible_paths([*job.command, job.setup]))
+    if job.code is None:
+        if local := [word for word in words if _is_local(word, Path(), job)]:
+            yield (
+                f"the command names {either(map(quoted, local), 3, 'and')} on this computer, which "
+                "the job cannot see. Add `--workdir .` to run it in a copy of this folder."
+            )
+        return
+    chosen = job.code.selection
+    sent = {str(each) for name in chosen.sizes for each in (Path(name), *Path(name).parents)}
+    missing = [word for word in words if os.path.normpath(word) not in sent]
+    _refuse_missing_script(job, missing, chosen)
+    if local := [word for word in missing if _is_local(word, chosen.folder, job)]:
+        yield (
+            f"the command names {either(map(quoted, local), 3, 'and')}, which the job cannot see: "
+            "only what is in --workdir and is not ignored is sent, under its relative path."
+        )
+
+
+def _possible_paths(texts: Sequence[str]) -> Iterator[str]:
+    """Yield each argument, and the words of one that is a script or is written as --flag=value."""
+    for text in texts:
+        yield from filter(None, (text, *re.split(r"""[\s=;&|<>()'"]+""", text)))
+
+
+def _is_local(word: str, folder: Path, job: Workload) -> bool:
+    """Return whether the word is likely to mean a file here, and not one of the image's."""
+    if os.path.isabs(word):  # noqa: PTH117
+        own = (Path.cwd(), expanded("~"), folder.absolute())
+        in_own = any(Path(word).is_relative_to(each) for each in own if each != each.parent)
+        on_share = job.share and Path(word).is_relative_to(job.share.nfs.mount_path)
+        return in_own and not on_share and os.path.lexists(word)
+    # A word such as `test` or `python` may be a folder's name by chance.
+    looks_like_a_path = bool(re.search(r"\w[./]|/\w", word))
+    return os.path.lexists(folder / word) and (looks_like_a_path or os.path.isfile(folder / word))  # noqa: PTH113
+
+
+def _refuse_missing_script(job: Workload, missing: Sequence[str], chosen: Selection) -> None:
+    words = [word for word in job.command if word != "-u"]
+    is_interpreted = len(words) > 1 and re.fullmatch(r"(python[0-9.]*|bash|torchrun)", words[0])
+    script = words[1] if is_interpreted else words[0]
+    is_a_file = re.fullmatch(r"[^-/].*\.(py|sh)", script) if is_interpreted else script[:2] == "./"
+    # The setup may make the script, and bash also looks for one on the PATH.
+    if job.setup or not is_a_file or script not in missing or script.startswith(".."):
+        return
+    if words[0] == "bash" and "/" not in script and not nearest(script, chosen.sizes, 0.8):
+        return
+    hint = "give its path from that folder"
+    if os.path.lexists(chosen.folder / script):
+        hint = "git ignores it, or it holds credentials; take it out of .gitignore"
+    elif near := nearest(script, islice(chosen.sizes, 5000)):
+        hint = f"did you mean {near}?"
+    raise UserError(
+        f"{quoted(script)} is not among the files of {chosen.folder} that are sent", hint
+    )

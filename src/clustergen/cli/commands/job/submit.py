@@ -4,13 +4,21 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import TypedDict
 
+from clustergen.catalog.cost import Price
 from clustergen.cli import cluster, flags, job_flags, job_launch
+from clustergen.cli.commands.job import output
+from clustergen.cli.commands.job.logs import JobLog
 from clustergen.cli.job_launch import QuotedJob
 from clustergen.cli.report import NoKeys, Report, Result
+from clustergen.errors import UserError
 from clustergen.spec import writer
-from clustergen.terminal import tables
+from clustergen.terminal import job_output, tables
+from clustergen.terminal.streams import OutputClosedError
+from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.jobs import command_line, submit
+from clustergen.workloads.jobs.logs import LogRequest, print_log
 from clustergen.workloads.jobs.submit import PreparedJob
+from clustergen.workloads.model import Workload
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,26 +39,64 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="how often to retry a failed task (default: 2)",
     )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--follow", action="store_true", help="print its output, and exit with its status")
     add("--dry-run", action="store_true", help="print the manifest without contacting the cluster")
 
 
 def run(args: Namespace, report: Report) -> Result:
     command_line.check(args.words, dict(args.env))
     request = job_flags.request(args, args.words)._replace(tasks=args.array, retries=args.retries)
+    target = cluster.target(args, report)
     if args.dry_run:
-        target = cluster.target(args, report)
         return DryRun(submit.dry_run(request, target, job_launch.warner(report)))
-    prepared = job_launch.launch(request, args, report)
+    if args.follow:
+        report.reserve_stdout()
+    prepared = job_launch.launch(request, args, report, target)
     job = prepared.plan.job
     # The job exists now, and the user must learn that even if the last request fails.
     report.emit(SubmittedJob(prepared))
     name = f"{job.namespace}/{job.name}" if args.member else job.name
-    return FollowUp(
+    folder = job.share.shown(job.folder) if job.share and job.folder else ""
+    member = f" --member {args.member}" if args.member else ""
+    next_steps = FollowUp(
         controller_warning=prepared.session.controller_warning(),
         logs=cluster.command(args, report, f"job logs --follow {name}"),
         why=cluster.command(args, report, f"why {name}"),
         cancel=cluster.command(args, report, f"job cancel {name}"),
+        fetch=folder and cluster.command(args, report, f"cp {folder} .{member}"),
     )
+    return _follow(job, target, next_steps, report) if args.follow else next_steps
+
+
+def _follow(job: Workload, target: ClusterTarget, next_steps: "FollowUp", report: Report) -> Result:
+    request = LogRequest(f"{job.namespace}/{job.name}", None, None, True, awaits_all_tasks=True)
+    collected = bytearray()
+    write = job_output.writer(collected, report.as_json)
+    try:
+        printed = print_log(request, target, write, report.note)
+    except (KeyboardInterrupt, OutputClosedError, UserError):
+        report.note(f"\n{job.name} is no longer followed, and goes on unless it has ended.")
+        report.emit(next_steps)
+        raise
+    return FollowedJob(request, printed, bytes(collected), next_steps.fetch)
+
+
+@dataclass(frozen=True)
+class FollowedJob(JobLog):
+    fetch: str
+
+    def show(self, report: Report) -> None:
+        super().show(report)
+        if job := self.printed.job:
+            spent = f"{output.duration(job.hours)}, for {Price(job.cost).in_cents()}"
+            report.say(f"{job.name} {'is done after' if job.state == 'done' else 'ran'} {spent}.")
+        if self.fetch:
+            report.say(f"  Its files:    {self.fetch}")
+
+    @property
+    def exit_status(self) -> int:
+        return self.printed.job.exit_status if self.printed.job else 1
 
 
 class DryRun(QuotedJob):
@@ -94,6 +140,7 @@ class FollowUp(Result):
     logs: str
     why: str
     cancel: str
+    fetch: str
 
     def as_json(self) -> NoKeys:
         return {}
@@ -102,5 +149,7 @@ class FollowUp(Result):
         if warning := self.controller_warning:
             report.note(f"Warning: {warning} Until then, a job that cannot start keeps its node.")
         report.say(f"  Its output:   {self.logs}")
+        if self.fetch:
+            report.say(f"  Its files:    {self.fetch}")
         report.say(f"  If it waits:  {self.why}")
         report.say(f"  To end it:    {self.cancel}")

@@ -1,0 +1,78 @@
+"""`clustergen ls` lists files on the share."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import TypedDict
+
+from clustergen.cli import cluster, flags
+from clustergen.cli.report import Report, Result
+from clustergen.text import printable, size_of
+from clustergen.workloads.transfer import browsing
+from clustergen.workloads.transfer.browsing import FileType, ListedFile
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster(parser)
+    summary = "a folder, a file or a pattern on the share (default: your own folder)"
+    parser.add_argument("path", nargs="?", default=":", metavar="PATH", help=summary)
+    parser.add_argument(
+        "-l", "-a", action="store_true", help=SUPPRESS
+    )  # It always is as these ask.
+
+
+def run(args: Namespace, report: Report) -> "Listing":
+    return Listing(
+        args.path, browsing.list_files(cluster.connect(args, report), args.path, report.note)
+    )
+
+
+class FileJson(TypedDict):
+    name: str
+    path: str
+    type: FileType
+    size: int | None
+    modified: str
+    link: str | None
+
+
+class ListingJson(TypedDict):
+    entries: list[FileJson]
+
+
+@dataclass(frozen=True)
+class Listing(Result):
+    path: str
+    files: list[ListedFile]
+
+    def as_json(self) -> ListingJson:
+        return {"entries": list(map(_as_json, self.files))}
+
+    def show(self, report: Report) -> None:
+        # These lines are not drawn as a table, which would take a minute for 100,000 files.
+        if self.files:
+            report.say("\n".join(map(_line, self.files)))
+        elif not report.as_json:
+            report.note("The folder is empty.")
+
+
+def _as_json(file: ListedFile) -> FileJson:
+    return {
+        "name": file.name,
+        "path": file.path,
+        "type": file.type,
+        "size": file.size if file.type == "file" else None,
+        "modified": f"{_time(file):%Y-%m-%dT%H:%M:%SZ}",
+        "link": file.link or None,
+    }
+
+
+def _line(file: ListedFile) -> str:
+    size = size_of(file.size) if file.type == "file" else "-"
+    name = file.name + {"folder": "/", "link": f" -> {file.link}"}.get(file.type, "")
+    one_line = printable(name).replace("\n", "\\n")
+    return f"{size:>10}  {_time(file).astimezone():%Y-%m-%d %H:%M}  {one_line}"
+
+
+def _time(file: ListedFile) -> datetime:
+    return datetime.fromtimestamp(file.modified, timezone.utc)

@@ -1,0 +1,458 @@
+"""This module copies files through a pair of streams, as tar archives of only what differs.
+
+It runs at both ends, on this computer and in a pod, so it imports only the standard library.
+
+A copy takes one round for each batch of files. The sender lists them, the receiver answers with
+those that it lacks, and the sender writes a tar archive of those. The receiver trusts nothing that
+it reads: it follows no link, and writes only in folders that it has checked.
+"""
+
+import errno
+import json
+import os
+import re
+import shutil
+import stat
+import tarfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+BATCH = 20_000  # Memory grows with this, and not with the number of files.
+CHUNK = 1 << 20  # A file that is larger than this can resume in the middle.
+PARTIAL = re.compile(r"\.clustergen-partial-([0-9a-f]{16})-[0-9a-f]{8}")
+
+_CONTINUED = b"M"  # In GNU tar, a member of this type continues a file from an earlier archive.
+_WITHDRAWN = tarfile.FIFOTYPE  # The file of the member before this one must not be kept.
+_END = bytes(2 * tarfile.BLOCKSIZE)
+_MOST_REMARKS = 100
+_FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+# File systems keep times in these steps, in nanoseconds.
+_TIME_STEPS = (1, 100, 1000, 10**7, 10**9, 2 * 10**9)
+_BINARY, _NO_FOLLOW = getattr(os, "O_BINARY", 0), getattr(os, "O_NOFOLLOW", 0)
+
+
+class Entry(NamedTuple):
+    name: str  # This is its path in the target folder. The folder itself is "".
+    mode: int
+    size: int
+    mtime_ns: int
+    link: str
+
+
+Source = tuple[str, Entry]  # An entry is read from this path.
+
+
+class Peer:
+    """The other end of a copy. Both methods raise EOFError once it has gone."""
+
+    def __init__(self, output: IO[bytes], input_: IO[bytes]) -> None:
+        self.output, self._input = output, input_
+
+    def say(self, message: Any) -> None:
+        self.output.write(json.dumps(message).encode() + b"\n")
+        self.output.flush()
+
+    def hear(self) -> Any:
+        if not (line := self._input.readline()).endswith(b"\n"):
+            raise EOFError
+        return json.loads(line)
+
+    def read(self, size: int) -> bytes:
+        if len(data := self._input.read(size)) < size:
+            raise EOFError
+        return data
+
+
+class Tally:
+    """A tally counts as a copy goes on. Another thread may read it, to show the progress."""
+
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        self.listed = self.wanted = self.copied = 0  # These count files and links.
+        self.wanted_bytes = self.copied_bytes = self.steps = self.failed = 0
+        self.problems: list[tuple[str, str]] = []  # These are the first few of those that failed.
+        self.notes: list[tuple[str, str]] = []
+
+    def fail(self, name: str, why: str | OSError) -> None:
+        self.failed += 1
+        if len(self.problems) < _MOST_REMARKS:
+            self.problems.append((name, why if isinstance(why, str) else why.strerror or str(why)))
+
+    def note(self, name: str, text: str) -> None:
+        if len(self.notes) < _MOST_REMARKS:
+            self.notes.append((name, text))
+
+    def add_remarks(self, other: dict[str, Any]) -> None:
+        """Add what the other end found, from its `vars`."""
+        self.failed += other["failed"]
+        self.problems += map(tuple, other["problems"])
+        self.notes += map(tuple, other["notes"])
+
+
+def describe(path: str, name: str, status: os.stat_result) -> Source:
+    link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
+    size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+    return path, Entry(name, status.st_mode, size, status.st_mtime_ns, link)
+
+
+def walk(roots: Iterable[tuple[str, str]], tally: Tally) -> Iterator[Source]:
+    """Yield each path under its new name, and then its contents. Only a root link is followed."""
+    for root, new_name in roots:
+        waiting = [(os.path.realpath(root), new_name)]
+        while waiting:
+            folder, name = waiting.pop()
+            try:
+                yield (top := describe(folder, name, os.lstat(folder)))
+                if stat.S_ISDIR(top[1].mode):
+                    yield from _files_in(folder, f"{name}/" if name else "", waiting, tally)
+            except OSError as error:
+                tally.fail(name, error)
+
+
+def _files_in(
+    folder: str, prefix: str, folders: list[tuple[str, str]], tally: Tally
+) -> Iterator[Source]:
+    with os.scandir(folder) as listing:
+        for each in listing:
+            tally.steps += 1
+            if each.is_dir(follow_symlinks=False):
+                folders.append((each.path, prefix + each.name))
+            elif not PARTIAL.fullmatch(each.name):
+                with suppress(FileNotFoundError):  # A running job has just removed it.
+                    yield describe(each.path, prefix + each.name, each.stat(follow_symlinks=False))
+
+
+def send(sources: Iterable[Source], peer: Peer, tally: Tally) -> None:
+    """Send the sources, in which a folder must be followed by its files, and then its folders."""
+    ordinary = (source for source in sources if _is_ordinary(source[1], tally))
+    while batch := list(islice(ordinary, BATCH)):
+        peer.say([entry for _, entry in batch])
+        tally.listed += sum(not stat.S_ISDIR(entry.mode) for _, entry in batch)
+        wanted, links = peer.hear()
+        tally.wanted += len(wanted) + links
+        tally.copied += links
+        tally.wanted_bytes += sum(batch[at][1].size - have for at, have, _ in wanted)
+        for at, have, checksum in wanted:
+            _send_file(batch[at], have, checksum, peer.output, tally)
+        peer.output.write(_END)
+    peer.say([])
+
+
+def _is_ordinary(entry: Entry, tally: Tally) -> bool:
+    if stat.S_IFMT(entry.mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+        return True
+    tally.note(entry.name, "is a socket, a pipe or a device, and was left out")
+    return False
+
+
+def _send_file(source: Source, have: int, checksum: int, out: IO[bytes], tally: Tally) -> None:
+    path, entry = source
+    tally.steps += 1
+    try:
+        file = os.open(path, os.O_RDONLY | _BINARY | _NO_FOLLOW)
+    except FileNotFoundError:
+        return tally.note(entry.name, "was removed before it could be copied")
+    except OSError as error:
+        return tally.fail(entry.name, error)
+    try:
+        before = os.fstat(file)
+        size, start = before.st_size, os.read(file, min(before.st_size, CHUNK))
+        if have and have <= size and _checksum(file, have, tally) == checksum:
+            is_whole = _write_member(entry.name, _CONTINUED, file, size - have, b"", out, tally)
+        else:
+            tally.wanted_bytes += have
+            if have:
+                os.lseek(file, len(start), os.SEEK_SET)
+            is_whole = _write_member(entry.name, tarfile.REGTYPE, file, size, start, out, tally)
+        if is_whole and _is_intact(file, before, start, entry.name, tally):
+            tally.copied += 1
+            return None
+        tally.fail(entry.name, "It was rewritten while it was being copied")
+        out.write(_header(entry.name, _WITHDRAWN, 0))
+        return None
+    finally:
+        os.close(file)
+
+
+def _write_member(
+    name: str, kind: bytes, file: int, size: int, start: bytes, out: IO[bytes], tally: Tally
+) -> bool:
+    """Write `start` and then more of the file. Return False if zeros had to make up the size."""
+    out.write(_header(name, kind, size) + start)
+    left, is_whole = size - len(start), True
+    tally.copied_bytes += len(start)
+    while left:
+        if not (data := os.read(file, min(left, CHUNK))):
+            data, is_whole = bytes(min(left, CHUNK)), False
+        out.write(data)
+        left -= len(data)
+        tally.copied_bytes += len(data)
+    out.write(bytes(-size % tarfile.BLOCKSIZE))
+    return is_whole
+
+
+def _is_intact(file: int, before: os.stat_result, start: bytes, name: str, tally: Tally) -> bool:
+    """Return whether the file has stayed the same or, as a log does, has only grown."""
+    after = os.fstat(file)
+    if (after.st_size, after.st_mtime_ns) == (before.st_size, before.st_mtime_ns):
+        return True
+    os.lseek(file, 0, os.SEEK_SET)
+    has_only_grown = after.st_size > before.st_size and os.read(file, len(start)) == start
+    if has_only_grown:
+        tally.note(name, "is still being written, so the copy lacks its end")
+    return has_only_grown
+
+
+def _header(name: str, kind: bytes, size: int) -> bytes:
+    member = tarfile.TarInfo(name)
+    member.type, member.size = kind, size
+    return member.tobuf(tarfile.GNU_FORMAT, "utf-8")
+
+
+def _checksum(file: int, size: int, tally: Tally) -> int:
+    """Return the checksum of the start of a file, and leave its position after that."""
+    os.lseek(file, 0, os.SEEK_SET)
+    value = 0
+    while size and (data := os.read(file, min(size, CHUNK))):
+        value, size = zlib.crc32(data, value), size - len(data)
+        tally.steps += 1
+    return value
+
+
+class _Folder(NamedTuple):
+    name: str
+    is_usable: bool
+    is_new: bool  # This copy has made it, so there is nothing in it to compare.
+    partials: dict[str, str]  # An earlier copy has left these files, which are listed by `_key`.
+
+
+class _Wanted(NamedTuple):
+    entry: Entry
+    partial: str  # The file is written under this path, and renamed when it is whole.
+    have: int
+
+
+class Receiver:
+    """A receiver writes into one folder. With `for_all`, any user may change what it writes."""
+
+    def __init__(self, folder: str, peer: Peer, tally: Tally, for_all: bool = False) -> None:
+        self._top, self._peer, self._tally = os.path.join(folder, ""), peer, tally
+        self._open_to = 0o666 if for_all else 0
+        # Two copies to one place must never write to the same partial file.
+        self._suffix = os.urandom(4).hex()
+        os.makedirs(folder, exist_ok=True)
+        self._folders = [_Folder("", True, False, _partials_in(folder))]  # Each is in the last.
+
+    def receive(self) -> None:
+        while batch := [Entry(*fields) for fields in self._peer.hear()]:
+            wanted = self._choose(batch)
+            self._read_archive(wanted)
+
+    def _choose(self, batch: list[Entry]) -> dict[str, _Wanted]:
+        """Make the folders and links, and ask for the files that differ."""
+        tally, wanted, answer, links = self._tally, {}, [], self._tally.copied
+        needed = replaced = 0
+        for at, entry in enumerate(batch):
+            tally.steps += 1
+            tally.listed += not stat.S_ISDIR(entry.mode)
+            try:
+                old_size, found = self._examine(entry)
+            except OSError as error:
+                self._fail(entry.name, error)
+                continue
+            if found:
+                wanted[entry.name] = found
+                answer.append((at, found.have, self._checksum_of(found)))
+                tally.wanted_bytes += entry.size - found.have
+                needed += entry.size - found.have - old_size
+                replaced = max(replaced, old_size)
+        free = shutil.disk_usage(self._top).free
+        if needed + replaced > free:
+            raise NoRoomError(needed + replaced, free)
+        links = tally.copied - links
+        tally.wanted += len(wanted) + links
+        self._peer.say([answer, links])
+        return wanted
+
+    def _examine(self, entry: Entry) -> tuple[int, _Wanted | None]:
+        """Return the size of the file that is there, and what to fetch in its place."""
+        if not entry.name:
+            return 0, None
+        parent, _, base = entry.name.rpartition("/")
+        while len(self._folders) > 1 and self._folders[-1].name != parent:
+            self._folders.pop()
+        folder, path = self._folders[-1], self._top + entry.name
+        if folder.name != parent or base in ("", ".", "..") or os.path.basename(base) != base:
+            raise OSError("That name would lead out of the target")
+        if stat.S_ISDIR(entry.mode):
+            self._enter(entry.name, folder.is_usable)
+            return 0, None
+        if not folder.is_usable:
+            return 0, None
+        old = None if folder.is_new else _lstat(path)
+        if old and stat.S_ISDIR(old.st_mode):
+            raise OSError("The target has a folder of that name")
+        key = _key(base)
+        partial = f"{path[: -len(base)]}.clustergen-partial-{key}-{self._suffix}"
+        earlier = folder.partials.pop(key, "")
+        have = _take_over(earlier, partial, entry.size) if earlier else 0
+        if stat.S_ISREG(entry.mode) and not (old and _is_same(entry, old)):
+            return old.st_size if old else 0, _Wanted(entry, partial, have)
+        if have:
+            os.unlink(partial)
+        self._update(entry, path, old, partial)
+        return 0, None
+
+    def _update(self, entry: Entry, path: str, old: os.stat_result | None, partial: str) -> None:
+        """Make a link, or let a file that is otherwise the same be run."""
+        if stat.S_ISREG(entry.mode):
+            if old and entry.mode & ~old.st_mode & stat.S_IXUSR:
+                with suppress(OSError):
+                    os.chmod(path, old.st_mode | (old.st_mode & 0o444) >> 2)
+        elif not (old and stat.S_ISLNK(old.st_mode) and os.readlink(path) == entry.link):
+            os.symlink(entry.link, partial)
+            os.replace(partial, path)
+            self._tally.copied += 1
+
+    def _enter(self, name: str, is_parent_usable: bool) -> None:
+        self._folders.append(_Folder(name, False, False, {}))
+        if not is_parent_usable:
+            return
+        path = self._top + name
+        try:
+            os.mkdir(path)
+            self._folders[-1] = _Folder(name, True, True, {})
+        except FileExistsError:
+            if not stat.S_ISDIR(os.lstat(path).st_mode):
+                raise OSError("The target has a file or a link in place of this folder") from None
+            self._folders[-1] = _Folder(name, True, False, _partials_in(path))
+
+    def _checksum_of(self, wanted: _Wanted) -> int:
+        if not wanted.have:
+            return 0
+        with open(wanted.partial, "rb") as file:
+            return _checksum(file.fileno(), wanted.have, self._tally)
+
+    def _read_archive(self, wanted: dict[str, _Wanted]) -> None:
+        last = None  # This file is whole, but the next member may withdraw it.
+        while True:
+            name, kind, size = self._read_header()
+            if last and kind == _WITHDRAWN:
+                os.unlink(last.partial)
+            elif last:
+                self._commit(last)
+            if not name:
+                return
+            last = None if kind == _WITHDRAWN else self._write(wanted.pop(name), kind, size)
+
+    def _read_header(self) -> tuple[str, bytes, int]:
+        """Return the next member's name, type and size. The name is empty at the end."""
+        read = self._peer.read
+        if (block := read(tarfile.BLOCKSIZE)) == _END[tarfile.BLOCKSIZE :]:
+            read(tarfile.BLOCKSIZE)
+            return "", b"", 0
+        member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        if member.type != tarfile.GNUTYPE_LONGNAME:
+            return member.name, member.type, member.size
+        name = read(member.size + -member.size % tarfile.BLOCKSIZE).rstrip(b"\0")
+        return name.decode("utf-8", "surrogateescape"), *self._read_header()[1:]
+
+    def _write(self, wanted: _Wanted, kind: bytes, size: int) -> _Wanted | None:
+        file = None
+        try:
+            file = self._open(wanted, kind)
+        except OSError as error:
+            self._fail(wanted.entry.name, error)
+        try:
+            left = size
+            while left:
+                data = self._peer.read(min(left, CHUNK))
+                left -= len(data)
+                self._tally.copied_bytes += len(data)
+                while data and file is not None:
+                    data = data[os.write(file, data) :]
+            self._peer.read(-size % tarfile.BLOCKSIZE)
+        except OSError:
+            os.unlink(wanted.partial)  # It must not keep the last room on a full disk.
+            raise
+        finally:
+            if file is not None:
+                os.close(file)  # NFS reports a failed write only now.
+        return None if file is None else wanted
+
+    def _open(self, wanted: _Wanted, kind: bytes) -> int:
+        flags = os.O_WRONLY | _BINARY | _NO_FOLLOW
+        if kind == _CONTINUED:
+            file = os.open(wanted.partial, flags)
+            os.lseek(file, wanted.have, os.SEEK_SET)
+            return file
+        if wanted.have:
+            os.unlink(wanted.partial)
+            self._tally.wanted_bytes += wanted.have
+        mode = wanted.entry.mode & 0o777 | 0o600 | self._open_to
+        mode |= self._open_to >> 2 & 0o111 if mode & stat.S_IXUSR else 0
+        return os.open(wanted.partial, flags | os.O_CREAT | os.O_EXCL, mode)
+
+    def _commit(self, wanted: _Wanted) -> None:
+        self._tally.steps += 1
+        try:
+            os.utime(wanted.partial, ns=(wanted.entry.mtime_ns,) * 2)
+            os.replace(wanted.partial, self._top + wanted.entry.name)
+            self._tally.copied += 1
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(wanted.partial)
+            self._fail(wanted.entry.name, error)
+
+    def _fail(self, name: str, error: OSError) -> None:
+        if error.errno in _FATAL:
+            raise error
+        self._tally.fail(name, error)
+
+
+class NoRoomError(OSError):
+    def __init__(self, needed: int, free: int) -> None:
+        sizes = f"{needed / 1e6:,.1f} MB more are needed, and {free / 1e6:,.1f} MB are free"
+        super().__init__(errno.ENOSPC, f"No space left on device ({sizes})")
+
+
+def _key(name: str) -> str:
+    """Return a short stand-in for a file's name, which may itself be as long as names can be."""
+    data = os.fsencode(name)
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+
+
+def _partials_in(folder: str) -> dict[str, str]:
+    with os.scandir(folder) as listing:
+        found = ((PARTIAL.fullmatch(each.name), each.path) for each in listing)
+        return {match[1]: path for match, path in found if match}
+
+
+def _take_over(earlier: str, partial: str, size: int) -> int:
+    """Adopt the partial file of an interrupted copy, and return its size."""
+    status = _lstat(earlier)
+    if status and stat.S_ISREG(status.st_mode) and CHUNK <= status.st_size <= size:
+        os.replace(earlier, partial)
+        return status.st_size
+    if status:
+        os.unlink(earlier)
+    return 0
+
+
+def _lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except FileNotFoundError:
+        return None
+
+
+def _is_same(entry: Entry, old: os.stat_result) -> bool:
+    """Compare sizes and times, as exactly as the target's file system keeps a time."""
+    if not stat.S_ISREG(old.st_mode) or old.st_size != entry.size:
+        return False
+    return any(old.st_mtime_ns == entry.mtime_ns // step * step for step in _TIME_STEPS)
