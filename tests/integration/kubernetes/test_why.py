@@ -315,7 +315,7 @@ def test_the_number_of_calls_does_not_grow_with_the_cluster(cli, lab_spec, tmp_p
             *(pod(f"more-{n}", cpu="10m", schedulingGates=[{"name": "test"}]) for n in range(60)),
             *(live_event(waiting.NO_STOCK, f"more-{n}") for n in range(20)),
         )
-        assert calls(plane, as_ada) == small == (8, 11)
+        assert calls(plane, as_ada) == small == (9, 12)
 
 
 def acting_as(cli, config):
