@@ -15,7 +15,7 @@ _REGISTRY = "[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?"
 _IMAGE = rf"({_REGISTRY}/)?{_PART}(/{_PART})*(:\w[\w.-]{{0,127}})?(@\w+:[0-9a-f]{{32,}})?"
 
 
-def add(parser: ArgumentParser) -> None:
+def add(parser: ArgumentParser, name_help: str = "") -> None:
     flags.add_cluster(parser)
     add = parser.add_argument
     add(
@@ -42,14 +42,14 @@ def add(parser: ArgumentParser) -> None:
     )
     add(
         "--cpus",
-        type=_amount,
+        type=amount,
         default=0,
         metavar="N",
         help="CPUs for each task (default: 1, or in proportion to its GPUs)",
     )
     add(
         "--memory-gb",
-        type=_amount,
+        type=amount,
         default=0,
         metavar="N",
         help="memory for each task (default: in proportion to its GPUs or CPUs)",
@@ -58,13 +58,13 @@ def add(parser: ArgumentParser) -> None:
     add("--spot", action="store_true", help="use cheaper nodes, which Google can take back")
     add(
         "--task-hours",
-        type=lambda text: 0 if text == "0" else _amount(text, least=0.001),
+        type=lambda text: 0 if text == "0" else amount(text, least=0.001),
         metavar="H",
         help="stop an attempt after this long; 0 for never (default: the spec's `jobs.task_hours`)",
     )
     add(
         "--max-hours",
-        type=_amount,
+        type=amount,
         default=0,
         metavar="H",
         help="end the job this long after it is submitted, even if it is still waiting",
@@ -88,7 +88,15 @@ def add(parser: ArgumentParser) -> None:
         help="set variables from a secret that `clustergen secret set` made; repeatable",
     )
     name = _matching(_LABEL, "give up to 52 lower-case letters, digits and hyphens", 52)
-    add("--name", type=name, help="the job's name (default: based on the command)")
+    add("--name", type=name, help=name_help or "the job's name (default: based on the command)")
+
+
+def add_running_task(parser: ArgumentParser) -> None:
+    """Add the arguments that choose a task of a job that is running."""
+    flags.add_cluster(parser)
+    parser.add_argument("name", metavar="JOB", help="the job's name, or NAMESPACE/JOB")
+    summary = "the task of an array (default: the first that is running)"
+    parser.add_argument("--task", type=flags.whole_number(0), metavar="N", help=summary)
 
 
 def request(args: Namespace, command: Sequence[str]) -> JobRequest:
@@ -121,7 +129,7 @@ def _matching(pattern: str, remedy: str, longest: int) -> Callable[[str], str]:
     return check
 
 
-def _amount(text: str, least: float = 0.01) -> float:
+def amount(text: str, least: float = 0.01) -> float:
     if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", text) or float(text) < least:
         raise ArgumentTypeError(f"give a plain number from {least} to 999999, such as 4 or 0.5")
     return float(text)

@@ -14,7 +14,7 @@ from clustergen.text import counted, either, size_of
 from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.jobs import submit
 from clustergen.workloads.jobs.submit import JobPlan, PreparedJob
-from clustergen.workloads.model import JobRequest
+from clustergen.workloads.model import JobRequest, Workload
 from clustergen.workloads.transfer import job_folder
 
 _INTERRUPTIONS = {
@@ -89,7 +89,7 @@ class QuotedJob(Result):
 def summary(plan: JobPlan) -> Iterator[str]:
     job, quote, node = plan.job, plan.quote, plan.machine
     best, *others = job.placement.pools
-    who = f"Each of {counted(job.tasks, 'task')}" if job.tasks else "The job"
+    who = f"Each of {counted(job.tasks, 'task')}" if job.tasks else _noun(job)
     also = f" (or {either((pool.name for pool in others), 3)})" if others else ""
     yield f"{who} gets {plan.resources} in the pool {best.name}{also}."
     if plan.part_of_gpu:
@@ -121,23 +121,30 @@ def summary(plan: JobPlan) -> Iterator[str]:
 def _limits(plan: JobPlan) -> Iterator[str]:
     job, quote = plan.job, plan.quote
     best = job.placement.pools[0]
+    if job.session:
+        minutes = job.session.idle_seconds / 60
+        idle = f"{minutes:g} minute{'' if minutes == 1 else 's'}"
+        yield f"It ends once it has been idle for {idle} (--idle-minutes)."
     if job.task_seconds:
         hours = job.task_seconds / 3600
         most = (quote.at_most * (hours * -(-(job.tasks or 1) // job.parallelism))).in_cents()
         yield (
-            f"An attempt is stopped after {_hours(hours)} (--task-hours): at most {most} for "
+            f"{'It' if job.session else 'An attempt'} is stopped after {_hours(hours)} "
+            f"(--task-hours): at most {most} for "
             f"{'one attempt of each task' if job.tasks else 'that time'}."
         )
     if job.deadline_seconds:
         hours = job.deadline_seconds / 3600
         yield (
-            f"The job ends within {_hours(hours)}, including any wait: at most "
-            f"{(quote.at_most * hours).in_cents()} until then. Saving may take an hour more."
+            f"{_noun(job)} ends within {_hours(hours)}, including any wait: at most "
+            f"{(quote.at_most * hours).in_cents()} until then."
+            + ("" if job.session else " Saving may take an hour more.")
         )
     if job.placement.only_spot_fits:
         yield "No other pool fits the job, so it uses one whose nodes can be taken back."
     if interruption := _INTERRUPTIONS.get(best.pool.machine.provisioning):
-        yield f"{interruption} The command then starts again, so have it resume from a checkpoint."
+        again = "The command then starts again, so have it resume from a checkpoint."
+        yield f"{interruption} {'The session then ends.' if job.session else again}"
     elif spot := job.placement.cheaper_spot:
         yield f"With --spot it would use the pool {spot.name}, at {spot.machine_hourly} an hour."
     lost = f"are lost when it ends, and over {job.scratch_mb // 1024:,} GB of them make it fail."
@@ -155,6 +162,10 @@ def _limits(plan: JobPlan) -> Iterator[str]:
         yield f"Keep results in {job.share.home}. Files elsewhere {lost}"
     else:
         yield f"Its files {lost}"
+
+
+def _noun(job: Workload) -> str:
+    return "The session" if job.session else "The job"
 
 
 def _hours(hours: float) -> str:

@@ -40,6 +40,16 @@ class Code(NamedTuple):
     is_dirty: bool  # The folder differs from that commit.
 
 
+class SessionSettings(NamedTuple):
+    """A session is a job that someone works in. It ends when it is idle, and never starts again."""
+
+    kind: str  # This is shell, notebook or tensorboard.
+    serves: str  # This is terminal, command, notebook, or the path of TensorBoard's folder.
+    idle_seconds: float
+    size: list[int] | None  # A shell with no rows and columns runs on pipes.
+    flags: str  # This is a digest of the flags that shaped it, and is empty if none did.
+
+
 class JobRequest(NamedTuple):
     """The spec supplies `image` if it is empty, and `task_hours` if it is None."""
 
@@ -55,6 +65,7 @@ class JobRequest(NamedTuple):
     task_hours: float | None
     code: Code | None = None
     setup: str = ""  # A shell runs this before the command, in each attempt.
+    session: SessionSettings | None = None
 
 
 class Placement(NamedTuple):
@@ -154,7 +165,7 @@ class Workload:
     member: Member | None
     owner: str
     image: str
-    # If this is empty, the image's own command gets `arguments` and runs without the supervisor.
+    # With no command and no session, the image's own command gets `arguments`, and no supervisor.
     command: Sequence[str]
     placement: Placement
     share: ShareMounts | None
@@ -171,6 +182,11 @@ class Workload:
     keeps_output: bool = True
     code: Code | None = None
     setup: str = ""
+    session: SessionSettings | None = None
+
+    @property
+    def is_supervised(self) -> bool:
+        return bool(self.command or self.session)
 
     @property
     def namespace(self) -> str:
@@ -179,7 +195,8 @@ class Workload:
     @property
     def log_folder(self) -> str:
         """Return the folder that keeps its output, from the top of the share, if one does."""
-        return self.share.log_folder if self.share and self.command and self.keeps_output else ""
+        is_kept = self.is_supervised and self.keeps_output
+        return self.share.log_folder if self.share and is_kept else ""
 
     @property
     def folder(self) -> str:

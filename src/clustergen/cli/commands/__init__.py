@@ -46,6 +46,14 @@ _JOB_ACTIONS = (
     Command("job show", "Show how each attempt ended, and its time and cost.", "train-sk5xg"),
     Command("job logs", "Show a job's output.", "--follow train-sk5xg"),
     Command(
+        "job exec",
+        "Run a command, or a shell, inside a running job.",
+        "train-sk5xg -- nvidia-smi",
+        module="job.exec_",
+        takes_command=True,
+    ),
+    Command("job forward", "Bring a running job's port to this computer.", "train-sk5xg 8000"),
+    Command(
         "job cancel", "End jobs and remove them from the list. Their output is kept.", "train-sk5xg"
     ),
 )
@@ -131,6 +139,11 @@ BY_TASK = {
             "submit --gpu l4 -- nvidia-smi",
             actions=_JOB_ACTIONS,
         ),
+        Command(
+            "shell", "Get a terminal on a node, or run one command.", "--gpu l4", takes_command=True
+        ),
+        Command("notebook", "Run JupyterLab on a node, and get a link to it.", "--gpu l4"),
+        Command("tensorboard", "Show a folder of the share in TensorBoard.", ":jobs"),
         Command(
             "secret",
             "Store tokens for jobs, and logins for private images.",

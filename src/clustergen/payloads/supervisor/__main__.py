@@ -197,6 +197,9 @@ def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
     report = run(settings, sys.argv[2:])
     with suppress(OSError):
+        if Path(settings["report"]).read_bytes() == b"idle":  # A session has ended for that reason.
+            report["idle"] = True
+    with suppress(OSError):
         Path(settings["report"]).write_text(json.dumps({"clustergen": 1, **report}))
     os._exit(container_status(report, settings))  # A thread may hang on a stalled share.
 

@@ -1,4 +1,4 @@
-"""The init container. usage: python -c THIS_FILE SETTINGS [FILE_NAME TEXT]..."""
+"""The init container. usage: python -c THIS_FILE SETTINGS [PROGRAM/FILE TEXT]..."""
 
 import importlib
 import json
@@ -22,12 +22,14 @@ LEAST_FREE_FOR_CACHES = 0.1  # The last tenth of the share is kept for results.
 def copy_python(root: Path, own_files: dict[str, str]) -> None:
     stdlib = Path(sysconfig.get_path("stdlib"))
     target = root / "lib" / stdlib.name
-    for folder in (root / "bin", target / "lib-dynload", target / "supervisor"):
+    programs = {Path(name).parent for name in own_files}
+    for folder in (root / "bin", target / "lib-dynload", *(target / each for each in programs)):
         folder.mkdir(parents=True, exist_ok=True)
     for name, text in own_files.items():
-        (target / "supervisor" / name).write_text(text, "utf-8")
+        (target / name).write_text(text, "utf-8")
     sys.path.append(str(target))
-    importlib.import_module("supervisor.__main__")  # Now all that it needs is in sys.modules.
+    for program in programs:
+        importlib.import_module(f"{program}.__main__")  # Now all that it needs is in sys.modules.
     loaded = (Path(getattr(module, "__file__", None) or "") for module in sys.modules.values())
     files = {file for file in loaded if file.is_relative_to(stdlib)}
     for folder in {file.parent for file in files}:

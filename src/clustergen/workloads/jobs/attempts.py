@@ -38,6 +38,7 @@ _MORE_DISK = (
     "write large files to the share, or have the administrator raise the pool's `disk.size_gb`"
 )
 SUCCEEDED = Termination("succeeded", "")
+IDLE = Termination("succeeded", "it ended because it was idle")
 PREEMPTED = Termination("preempted", "it was evicted, or its node was taken away")
 CANCELLED = Termination("cancelled", "")
 CUT_SHORT = Termination(
@@ -202,7 +203,7 @@ class Attempt:
             return None if self.has_run else self.stop
         status, cause = self.pod.status, self.supervisor_report.get("cause", "")
         if self.pod.phase == "Succeeded" and (self.supervisor_report or not self._was_stopped):
-            return SUCCEEDED
+            return IDLE if self.supervisor_report.get("idle") else SUCCEEDED
         text = status.get("message", "") if status.get("reason") == "Evicted" else ""
         if "storage" in text:
             return OUT_OF_DISK

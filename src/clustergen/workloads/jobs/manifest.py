@@ -23,6 +23,8 @@ HOURLY = "clustergen/hourly"  # This annotation holds what a task costs in each 
 OUTPUT = "clustergen/output"  # This annotation names the share's folder that keeps the output.
 FOLDER = "clustergen/folder"  # This annotation has the path of the job's copy of its code.
 COMMIT = "clustergen/git-commit"  # Its value ends in -dirty if the code differed from the commit.
+SESSION = "clustergen/session"  # This label has the kind of a session.
+SERVES, FLAGS = "clustergen/serves", "clustergen/flags"  # `SessionSettings` describes these.
 GIVEN_UP = "clustergen/GivenUp"  # The controller ends one task by setting this condition.
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
@@ -36,11 +38,16 @@ _FLEX_START = "cloud.google.com/gke-flex-start"  # GKE requires a pod to select 
 _ROOT = "/run/clustergen"
 # A library in the job's LD_PRELOAD is loaded into the supervisor too, and may need CUDA's.
 _LIBRARIES = f"{_ROOT}/lib:{DRIVER}/lib64:/usr/local/cuda/lib64"
-_PYTHON = (f"{_ROOT}/ld.so", "--library-path", _LIBRARIES, f"{_ROOT}/bin/supervisor", "-ISB")
-_SUPERVISOR = (*_PYTHON, "-Xutf8", "-msupervisor", f"{_ROOT}/settings.json")
+_LOADER = (f"{_ROOT}/ld.so", "--library-path", _LIBRARIES)
+PYTHON = (*_LOADER, f"{_ROOT}/bin/supervisor", "-ISB", "-Xutf8")
+SETTINGS = f"{_ROOT}/settings.json"
+_SUPERVISOR = (*PYTHON, "-msupervisor", SETTINGS)
+_REPORT, _SOCKET = "/dev/termination-log", "clustergen-session"
+# In a session's container, this joins standard input and output to the session.
+ATTACH = (*PYTHON, "-msession.attach", _SOCKET)
 # In a job's container, this tells the supervisor to end the job within CANCEL_SECONDS.
-HURRY = (*_PYTHON, "-c", "import os, signal; os.kill(1, signal.SIGALRM)")
-_FAILURE_RULES = [
+HURRY = (*PYTHON, "-c", "import os, signal; os.kill(1, signal.SIGALRM)")
+_FAILURE_RULES: list[Object] = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
     {"action": "FailIndex", "onPodConditions": [{"type": GIVEN_UP, "status": "True"}]},
     {"action": "FailIndex", "onExitCodes": {"operator": "In", "values": [_FINAL_STATUS]}},
@@ -57,6 +64,11 @@ def build(job: Workload) -> Object:
     }
     commit = job.code.commit + ("-dirty" if job.code.is_dirty else "") if job.code else ""
     notes = {HOURLY: json.dumps(hourly), OUTPUT: job.log_folder, FOLDER: job.folder, COMMIT: commit}
+    rules = _FAILURE_RULES
+    if job.session:
+        labels[SESSION] = job.session.kind
+        notes |= {SERVES: job.session.serves, FLAGS: job.session.flags}
+        rules = [rule for rule in rules if rule["action"] != "Ignore"]  # Nobody would be in it.
     annotations = {key: value for key, value in notes.items() if value}
     spec = {
         # A single task has an index too, since only then does Kubernetes count its free restarts.
@@ -64,7 +76,7 @@ def build(job: Workload) -> Object:
         "completions": job.tasks or 1,
         "parallelism": job.parallelism,
         "backoffLimitPerIndex": job.retries,
-        "podFailurePolicy": {"rules": _FAILURE_RULES},
+        "podFailurePolicy": {"rules": rules},
         "activeDeadlineSeconds": job.deadline_seconds or None,
         "ttlSecondsAfterFinished": job.ttl_seconds,
         "template": {"metadata": {"labels": labels, "annotations": stays}, "spec": _pod(job)},
@@ -102,7 +114,7 @@ def node_selection(pools: Sequence[NodeTemplate]) -> Object:
 
 def _pod(job: Workload) -> Object:
     volumes: list[Object] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
-    if job.command:
+    if job.is_supervised:
         volumes.append({"name": "clustergen", "emptyDir": {}})
     if job.share:
         volumes.append({"name": "nfs", "persistentVolumeClaim": {"claimName": "nfs"}})
@@ -111,14 +123,14 @@ def _pod(job: Workload) -> Object:
     return _without_empty(
         {
             "restartPolicy": "Never",
-            "terminationGracePeriodSeconds": job.grace_seconds,
+            "terminationGracePeriodSeconds": CANCEL_SECONDS if job.session else job.grace_seconds,
             # A Service named master or vllm would otherwise set MASTER_PORT or VLLM_PORT to a URL.
             "enableServiceLinks": False,
             **node_selection(job.placement.pools),
             # The daemon that shares the GPU is reached through the node's IPC namespace.
             "hostIPC": job.placement.uses_mps or None,
             "containers": [_container(job)],
-            "initContainers": [_setup_container(job)] if job.command else None,
+            "initContainers": [_setup_container(job)] if job.is_supervised else None,
             "volumes": volumes,
         }
     )
@@ -131,8 +143,8 @@ def _container(job: Workload) -> Object:
         {
             "name": "job",
             "image": job.image,
-            "command": list(_SUPERVISOR) if job.command else None,
-            "args": [_escape(word) for word in (*job.command, *job.arguments)],
+            "command": list(_SUPERVISOR) if job.is_supervised else None,
+            "args": [_escape(word) for word in (*_server(job), *job.command, *job.arguments)],
             "env": [{"name": name, "value": _escape(value)} for name, value in env.items()],
             "envFrom": [{"secretRef": {"name": secret_object(name)}} for name in job.secrets],
             "resources": _resources(job),
@@ -141,18 +153,26 @@ def _container(job: Workload) -> Object:
     )
 
 
+def _server(job: Workload) -> tuple[str, ...]:
+    """Return the program that serves a session, if the job is one."""
+    if job.session is None:
+        return ()
+    settings = job.session._asdict() | {"socket": _SOCKET, "report": _REPORT}
+    return (*PYTHON, "-msession", json.dumps(settings))
+
+
 def _setup_container(job: Workload) -> Object:
     """Return the init container that puts the supervisor in the pod, and prepares the share."""
     millicpus, _, gpus = job.placement.request
     share = job.share
     settings = {
         "root": _ROOT,
-        "report": "/dev/termination-log",
+        "report": _REPORT,
         "job": job.name,
         "output": share.path(job.log_folder) if share and job.log_folder else "",
         "folders": [share.path(f.name) for f in share.folders if f.writable] if share else [],
         "home": share.home if share else "",
-        "workdir": job.folder,
+        "workdir": job.folder or (share.home if share and job.session else ""),
         "setup": job.setup,
         "most_restarts": MOST_FREE_RESTARTS,
         "final_status": _FINAL_STATUS,
@@ -162,8 +182,10 @@ def _setup_container(job: Workload) -> Object:
         "threads": max(1, millicpus // 1000 // max(1, gpus)),
         "gpus": gpus,
     }
-    files = payloads_in("supervisor")
-    words = [files.pop("install.py"), json.dumps(settings), *(w for f in files.items() for w in f)]
+    programs = ("supervisor", "session") if job.session else ("supervisor",)
+    files = {f"{p}/{name}": text for p in programs for name, text in payloads_in(p).items()}
+    installer = files.pop("supervisor/install.py")
+    words = [installer, json.dumps(settings), *(word for file in files.items() for word in file)]
     fields = {
         "FREE_RESTARTS": f"annotations['{FREE_RESTARTS}']",
         "FAILURES": f"annotations['{FAILURES}']",
@@ -186,7 +208,7 @@ def _setup_container(job: Workload) -> Object:
 
 def _mounts(job: Workload, is_prepared: bool) -> list[Object]:
     read_only = {"readOnly": True} if is_prepared else {}
-    mounts = [{"name": "clustergen", "mountPath": _ROOT, **read_only}] if job.command else []
+    mounts = [{"name": "clustergen", "mountPath": _ROOT, **read_only}] if job.is_supervised else []
     if job.share and job.member:
         # Results that are written beside the folders must fail, and not vanish with the pod.
         mounts.append({"name": "folders", "mountPath": job.share.nfs.mount_path, **read_only})

@@ -91,8 +91,9 @@ def build_job(
     placed = placement.choose(request.resources, pool_templates(validated))
     allowed = placement.max_tasks_within_caps(placed, member, cluster)
     hours = cluster.jobs.task_hours if request.task_hours is None else request.task_hours
+    stem = request.session.kind if request.session else _name_from_command(request.command, image)
     return Workload(
-        name=request.name or f"{_name_from_command(request.command, image)}-{random_suffix()}",
+        name=request.name or f"{stem}-{random_suffix()}",
         member=member,
         owner=owner_label(member, user),
         image=image,
@@ -108,6 +109,7 @@ def build_job(
         task_seconds=round(hours * 3600),
         code=request.code,
         setup=request.setup,
+        session=request.session,
     )
 
 

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from clustergen.catalog.cost import Price
+from clustergen.workloads.jobs.attempts import IDLE
 from clustergen.workloads.jobs.history import JobRecord, describe_tasks
 
 
@@ -69,6 +70,8 @@ def describe_state(job: JobRecord, longest: int | None = None) -> str:
         details.append(f"{describe_tasks(failed)} failed{how}")
     elif failure:
         details.append(failure if job.has_ended else f"earlier: {failure}")
+    if any(each.outcome is IDLE for each in job.attempts):
+        details.append(IDLE.reason)
     return job.state + (f" ({', '.join(details)})" if details else "")
 
 

@@ -1,0 +1,63 @@
+"""`clustergen shell` gives a terminal on a node, or runs one command there."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from clustergen.cli import cluster, job_flags, sessions
+from clustergen.cli.command_output import CommandOutput
+from clustergen.cli.report import Report, Result
+from clustergen.clients import channel
+from clustergen.errors import UsageError, UserError
+from clustergen.terminal.streams import OutputClosedError
+from clustergen.workloads.jobs import command_line
+from clustergen.workloads.sessions import access
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    sessions.add_arguments(parser)
+    parser.usage = "%(prog)s [OPTIONS] [-- COMMAND...]"
+
+
+def run(args: Namespace, report: Report) -> Result:
+    output = CommandOutput(report)
+    if args.words:
+        command_line.check(args.words, dict(args.env))
+    if args.words and args.detach:
+        hint = "`clustergen job submit` runs a command in the background, and keeps its output"
+        raise UsageError("--detach takes no command", hint)
+    size = None if report.as_json else channel.terminal_size()
+    size = size or ([24, 80] if args.detach else None)
+    # Without a terminal, a shell reads a script from standard input.
+    settings = sessions.settings(args, "terminal" if size and not args.words else "command", size)
+    request = job_flags.request(args, args.words)._replace(session=settings)
+    visit = sessions.Visit(request, cluster.target(args, report), args, report)
+    pod = visit.wait_until_ready()
+    if args.detach:
+        visit.leave()
+        return sessions.Link(visit.is_new, None)
+    if settings.serves == "terminal":
+        report.note("`exit` ends the session. To leave it running, press Enter and type ~.")
+    with sessions.noting_signals() as heard:
+        try:
+            ending = visit.session.join(pod, output.channel)
+        except (KeyboardInterrupt, OutputClosedError):
+            # A command ends with its caller, as it would here, but outlasts a closed terminal.
+            is_own_command = visit.is_new and settings.serves == "command"
+            (visit.end if is_own_command and "SIGHUP" not in heard else visit.leave)()
+            raise
+        except UserError:
+            visit.leave()
+            raise
+    if ending.cause == "left":
+        visit.leave()
+    elif ending.cause == "replaced":
+        hint = f"`{report.command(f'job exec {visit.session.job.name}')}` opens a second shell"
+        raise UserError("the session has been joined from another terminal", hint)
+    elif ending.cause:
+        visit.explain_the_end()
+    else:
+        # The next command must not find it running still, and join it or be refused its name.
+        with suppress(KeyboardInterrupt, UserError):
+            visit.session.wait_for_the_end()
+    output.status = 0 if ending.cause and not args.words else access.status_of(ending)
+    return output

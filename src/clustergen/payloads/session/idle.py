@@ -1,0 +1,122 @@
+"""Tells whether anyone, or any program, is at work in the pod."""
+
+import os
+import termios
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+# An open editor, `top` or an idle Jupyter stays well under both.
+BUSY_CPUS = 0.05
+BUSY_BYTES_A_SECOND = 200_000
+
+_SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh", "fish", "csh", "tcsh"}
+_PTS_MAJOR = 136
+
+
+class Process(NamedTuple):
+    name: str
+    parent: int
+    terminal: str
+    is_in_foreground: bool
+    seconds: float  # This and `moved` include those of its children that have ended.
+    moved: int  # It has read and written this many bytes.
+
+    @property
+    def is_shell(self) -> bool:
+        return self.name in _SHELLS
+
+
+def processes() -> dict[int, Process]:
+    """Return the living processes, but for clustergen's own."""
+    found = {}
+    own = Path("/proc/self/cmdline").read_bytes().partition(b"\0")[0]
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            start, _, rest = (folder / "stat").read_text(errors="replace").rpartition(") ")
+            if rest[:1] in "Z" or (folder / "cmdline").read_bytes().partition(b"\0")[0] == own:
+                continue
+            parent, group, _, device, foreground, *more = map(int, rest.split()[1:15])
+            # Another container of the pod has terminals of its own.
+            terminal = f"{folder}/root/dev/pts/{os.minor(device)}"
+            found[int(folder.name)] = Process(
+                name=start.partition("(")[2],
+                parent=parent,
+                terminal=terminal if os.major(device) == _PTS_MAJOR else "",
+                is_in_foreground=group == foreground,
+                seconds=sum(more[-4:]) / os.sysconf("SC_CLK_TCK"),
+                moved=_bytes_moved(folder),
+            )
+    return found
+
+
+def _bytes_moved(folder: Path) -> int:
+    try:
+        words = (folder / "io").read_text().split()
+    except OSError:  # It runs as another user.
+        return 0
+    return int(words[1]) + int(words[3])
+
+
+class Meter:
+    """Each reading covers the time since the one before. `ignored` holds ids of processes."""
+
+    def __init__(self, ignored: Collection[int] = ()) -> None:
+        self._ignored = ignored
+        self._before, self._when = processes(), time.monotonic()
+
+    def is_busy(self) -> bool:
+        before, elapsed = self._before, time.monotonic() - self._when
+        self._before, self._when = processes(), time.monotonic()
+        seconds = moved = 0.0
+        for pid, now in self._before.items():
+            if pid not in self._ignored:
+                then = before.get(pid, now._replace(seconds=0, moved=0))
+                seconds += max(0, now.seconds - then.seconds)
+                moved += max(0, now.moved - then.moved)
+        is_computing = seconds > BUSY_CPUS * elapsed or moved > BUSY_BYTES_A_SECOND * elapsed
+        return is_computing or any(map(_is_awaited, self._before.values()))
+
+
+def _is_awaited(process: Process) -> bool:
+    """Return whether it is a command that a terminal waits for, even one that only sleeps.
+
+    A program that waits for its user instead, such as an editor, turns the canonical mode off.
+    """
+    if process.terminal and process.is_in_foreground and not process.is_shell:
+        with suppress(OSError, termios.error), _opened(process.terminal) as terminal:
+            return bool(termios.tcgetattr(terminal)[3] & termios.ICANON)
+    return False
+
+
+def last_typing() -> float:
+    """Return when a program last read from any terminal. The kernel notes it every 8 seconds."""
+    return max((status.st_atime for _, status in _terminals()), default=0)
+
+
+def announce(text: str) -> None:
+    """Print the text in the job's log and on every terminal."""
+    print(f"clustergen: {text}", flush=True)
+    for path, _ in _terminals():
+        with suppress(OSError), _opened(path) as terminal:
+            os.write(terminal, f"\r\nclustergen: {text}\r\n".encode())
+
+
+def _terminals() -> list[tuple[str, os.stat_result]]:
+    found = {}
+    for path in filter(None, (each.terminal for each in processes().values())):
+        with suppress(OSError):
+            status = Path(path).stat()
+            found[status.st_dev, status.st_ino] = path, status
+    return list(found.values())
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
