@@ -133,6 +133,7 @@ BY_TASK = {
         Command("destroy", "Remove everything but the data."),
     ),
     "Run work on it": (
+        Command("login", "Remember a cluster, to use it from any folder.", "my-project-123/lab"),
         Command(
             "job",
             "Submit, list or cancel jobs, or show a job's output.",

@@ -17,8 +17,8 @@ from clustergen.clients.kubernetes import GPU_QUOTA
 from clustergen.components.members.spec import Member, find_by_name
 from clustergen.errors import UsageError, UserError
 from clustergen.kinds.gke import node_pool
+from clustergen.kinds.gke.node_templates import NodeTemplate
 from clustergen.kinds.gke.spec import Cluster
-from clustergen.pipeline import ValidatedSpec
 from clustergen.text import counted
 from clustergen.workloads import pricing
 from clustergen.workloads.connection import ClusterSession, ClusterTarget, pool_templates
@@ -66,29 +66,37 @@ def dry_run(request: JobRequest, target: ClusterTarget, warn: Warn) -> JobPlan:
 
 
 def prepare(request: JobRequest, target: ClusterTarget, warn: Warn) -> PreparedJob:
-    """Plan the job for the user and the caps that the cluster reports.
+    """Plan the job for the user, the spec and the caps that the cluster reports.
 
     `warn` is called for each likely mistake in the command, even if the job is then refused.
     """
-    _build_offline(request, target)  # What can never run is refused before the cluster is asked.
-    session = target.connect().with_enforced_caps()
-    job = build_job(request, target.validated, session.member, session.user or _local_user())
+    try:
+        session = target.connect(check_pools=True).with_enforced_caps()
+    except UserError:
+        if target.login is None:
+            _build_offline(request, target)  # A job that could never run is the first thing to fix.
+        raise
+    user = session.user or _local_user()
+    job = build_job(request, session.cluster, session.pools, session.member, user)
     plan = _plan(job, session.cluster, warn)
     return PreparedJob(session, plan, list(pending_reasons(session, job)))
 
 
 def build_job(
-    request: JobRequest, validated: ValidatedSpec[Cluster], member: Member | None, user: str
+    request: JobRequest,
+    cluster: Cluster,
+    pools: list[NodeTemplate],
+    member: Member | None,
+    user: str,
 ) -> Workload:
     """Decide everything about the job from the spec. Raise UserError if it could never run."""
-    cluster = validated.spec
     image = request.image or cluster.jobs.image
     if not image:
         hint = "give --image, such as pytorch/pytorch, or set `jobs.image` in the spec"
         raise UsageError("the job has no image", hint)
     if request.code:
         require_share(cluster, member, "--workdir")
-    placed = placement.choose(request.resources, pool_templates(validated))
+    placed = placement.choose(request.resources, pools)
     allowed = placement.max_tasks_within_caps(placed, member, cluster)
     hours = cluster.jobs.task_hours if request.task_hours is None else request.task_hours
     stem = request.session.kind if request.session else _name_from_command(request.command, image)
@@ -177,8 +185,9 @@ def random_suffix() -> str:
 
 
 def _build_offline(request: JobRequest, target: ClusterTarget) -> Workload:
-    member = find_by_name(target.validated.spec.members, target.member)
-    return build_job(request, target.validated, member, _local_user())
+    cluster, pools = target.validated.spec, pool_templates(target.validated)
+    member = find_by_name(cluster.members, target.member)
+    return build_job(request, cluster, pools, member, _local_user())
 
 
 def _plan(job: Workload, cluster: Cluster, warn: Warn) -> JobPlan:

@@ -1,0 +1,140 @@
+"""`clustergen login` remembers a cluster, so that the daily commands work in any folder."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from clustergen.cli import cluster, flags
+from clustergen.cli.report import NoKeys, Report, Result
+from clustergen.clients import logins
+from clustergen.clients.google import IncompleteError
+from clustergen.errors import UsageError, UserError
+from clustergen.workloads import login
+from clustergen.workloads.connection import identity_note
+from clustergen.workloads.login import Address, Identity
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-f", "--file", default=flags.DEFAULT_SPEC, help=SUPPRESS)
+    add(
+        "cluster",
+        nargs="?",
+        metavar="PROJECT/NAME",
+        help="the cluster; PROJECT alone lists its clusters (default: show the current login)",
+    )
+    add("--kubeconfig", metavar="FILE", help="reach the cluster with this file, and not by Google")
+    add("--forget", action="store_true", help="forget every login")
+
+
+def run(args: Namespace, report: Report) -> Result:
+    if args.file is not flags.DEFAULT_SPEC:
+        raise UsageError("`login` reads the spec from the cluster", "leave -f out")
+    if args.forget:
+        if args.cluster or args.kubeconfig:
+            raise UsageError("--forget takes no cluster", "run `clustergen login --forget`")
+        logins.forget()
+        return Forgotten()
+    wanted = None if args.cluster is None else login.parse_address(args.cluster)
+    if args.kubeconfig is not None:
+        context = cluster.context(report)
+        return LoggedIn(
+            login.through_kubeconfig(Path(args.kubeconfig), wanted, context, report.note)
+        )
+    if wanted is None:
+        return _current(report)
+    if wanted.name:
+        return LoggedIn(login.through_google(wanted, cluster.context(report), report.note))
+    found, unreached = login.list_clusters(wanted.project)
+    if unreached:
+        report.note(f"Note: {IncompleteError(unreached).message}.")
+    return Clusters(wanted.project, found)
+
+
+def _current(report: Report) -> "LoggedIn":
+    if (saved := logins.current()) is None:
+        raise UserError(
+            "you are not logged in to a cluster",
+            "run `clustergen login PROJECT/NAME`; `clustergen login PROJECT` lists the names",
+        )
+    target = cluster.login_target(saved, report)
+    try:
+        session = target.connect()
+    except UserError as error:
+        known = f"you are logged in to {login.address_of(target.validated.spec)}"
+        raise UserError(f"{known}, but {error.message}", error.hint) from None
+    address = login.address_of(session.cluster)
+    return LoggedIn(Identity(address, session.user, session.member, target.kubeconfig_path))
+
+
+class ClusterJson(TypedDict):
+    project: str
+    location: str
+    name: str
+
+
+class LoggedInJson(ClusterJson):
+    user: str
+    member: str | None
+    kubeconfig: str
+
+
+class ClustersJson(TypedDict):
+    clusters: list[ClusterJson]
+
+
+def _cluster_json(address: Address) -> ClusterJson:
+    return {"project": address.project, "location": address.location, "name": address.name}
+
+
+@dataclass(frozen=True)
+class LoggedIn(Result):
+    identity: Identity
+
+    def as_json(self) -> LoggedInJson:
+        address, user, member, kubeconfig = self.identity
+        return {
+            **_cluster_json(address),
+            "user": user,
+            "member": member.name if member else None,
+            "kubeconfig": str(kubeconfig),
+        }
+
+    def show(self, report: Report) -> None:
+        address, user, member, _ = self.identity
+        report.say(f"You are logged in to {address._replace(location='')}, in {address.location}.")
+        if user and (remark := identity_note(user, member)):
+            report.info(remark)
+        elif member:
+            report.say(f"Kubernetes knows you as {user}, the member {member.name}.")
+        report.say("Daily commands, such as `clustergen status`, work in any folder.")
+        if cluster.has_local_spec():
+            report.note("Note: in this folder they use the cluster of ./cluster.yaml.")
+
+
+@dataclass(frozen=True)
+class Clusters(Result):
+    project: str
+    found: list[Address]
+
+    def as_json(self) -> ClustersJson:
+        return {"clusters": list(map(_cluster_json, self.found))}
+
+    def show(self, report: Report) -> None:
+        if not self.found:
+            report.say(f"The project {self.project} has no cluster.")
+            return
+        report.say("To log in, run one of these:")
+        names = [address.name for address in self.found]
+        for address in self.found:
+            short = address._replace(location="") if names.count(address.name) == 1 else address
+            report.say(f"  clustergen login {short}")
+
+
+class Forgotten(Result):
+    def as_json(self) -> NoKeys:
+        return {}
+
+    def show(self, report: Report) -> None:
+        report.say("You are logged in to no cluster. Your Google credentials are untouched.")
