@@ -107,14 +107,18 @@ class ShareMounts(NamedTuple):
         return [SharedFolder(self.member.name, writable=True), *self.nfs.folders]
 
     @property
+    def top(self) -> str:
+        return _normal(self.nfs.mount_path)
+
+    @property
     def home(self) -> str:
-        return self.path(self.member.name) if self.member else self.nfs.mount_path
+        return self.path(self.member.name) if self.member else self.top
 
     @property
     def roots(self) -> dict[str, bool]:
         """Return the paths that are mounted, and whether each is writable."""
         seen = {self.path(folder.name): folder.writable for folder in self.folders}
-        return seen or {self.nfs.mount_path: True}
+        return seen or {self.top: True}
 
     @property
     def log_folder(self) -> str:
@@ -122,7 +126,7 @@ class ShareMounts(NamedTuple):
         return posixpath.join(self.member.name if self.member else "", ".clustergen/logs")
 
     def path(self, relative: str) -> str:
-        return posixpath.join(self.nfs.mount_path, relative)
+        return posixpath.join(self.top, relative)
 
     def job_folder(self, job: str) -> str:
         return posixpath.join(self.home, "jobs", job)
@@ -130,8 +134,8 @@ class ShareMounts(NamedTuple):
     def resolve(self, typed: str, for_writing: bool = False) -> str:
         """Return the path that a job sees for `:runs`, `runs` or `:/fs/shared/runs`."""
         relative = re.sub(r"^:?(~(/+|$))?", "", typed)
-        path = "/" + posixpath.normpath(posixpath.join(self.home, relative)).lstrip("/")
-        top, seen = self.nfs.mount_path, self.roots
+        path = _normal(posixpath.join(self.home, relative))
+        top, seen = self.top, self.roots
         root = next((each for each in seen if PurePosixPath(path).is_relative_to(each)), None)
         if root is None and (for_writing or path != top):
             where = (
@@ -153,8 +157,11 @@ class ShareMounts(NamedTuple):
 
     def shown(self, path: str) -> str:
         """Return a path as the user would type it."""
-        home = self.home.rstrip("/")
-        return ":" if path == home else f":{path.removeprefix(f'{home}/')}"
+        return ":" if path == self.home else f":{path.removeprefix(f'{self.home}/')}"
+
+
+def _normal(path: str) -> str:
+    return "/" + posixpath.normpath(path).lstrip("/")
 
 
 @dataclass(frozen=True)
