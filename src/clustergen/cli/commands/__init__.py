@@ -160,6 +160,12 @@ BY_TASK = {
         Command("rm", "Remove files and folders from the share.", ":jobs/train-sk5xg"),
     ),
     "Connect other tools": (
+        Command(
+            "ssh-config",
+            "Let ssh, rsync and VS Code reach your sessions.",
+            "--yes",
+            module="ssh_config",
+        ),
         Command("kubeconfig", "Write the cluster's own kubeconfig.", "--member ada"),
         Command(
             "token", "Print the credential that the kubeconfig asks for.", "--file cluster.yaml"

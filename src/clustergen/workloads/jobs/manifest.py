@@ -35,12 +35,12 @@ CANCEL_SECONDS = 90  # A cancelled job has this long to save.
 
 _FINAL_STATUS = 125  # With this, the supervisor says that another attempt would fail too.
 _FLEX_START = "cloud.google.com/gke-flex-start"  # GKE requires a pod to select this label.
-_ROOT = "/run/clustergen"
+ROOT = "/run/clustergen"
 # A library in the job's LD_PRELOAD is loaded into the supervisor too, and may need CUDA's.
-_LIBRARIES = f"{_ROOT}/lib:{DRIVER}/lib64:/usr/local/cuda/lib64"
-_LOADER = (f"{_ROOT}/ld.so", "--library-path", _LIBRARIES)
-PYTHON = (*_LOADER, f"{_ROOT}/bin/supervisor", "-ISB", "-Xutf8")
-SETTINGS = f"{_ROOT}/settings.json"
+_LIBRARIES = f"{ROOT}/lib:{DRIVER}/lib64:/usr/local/cuda/lib64"
+_LOADER = (f"{ROOT}/ld.so", "--library-path", _LIBRARIES)
+PYTHON = (*_LOADER, f"{ROOT}/bin/supervisor", "-ISB", "-Xutf8")
+SETTINGS = f"{ROOT}/settings.json"
 _SUPERVISOR = (*PYTHON, "-msupervisor", SETTINGS)
 _REPORT, _SOCKET = "/dev/termination-log", "clustergen-session"
 # In a session's container, this joins standard input and output to the session.
@@ -144,8 +144,8 @@ def _container(job: Workload) -> Object:
             "name": "job",
             "image": job.image,
             "command": list(_SUPERVISOR) if job.is_supervised else None,
-            "args": [_escape(word) for word in (*_server(job), *job.command, *job.arguments)],
-            "env": [{"name": name, "value": _escape(value)} for name, value in env.items()],
+            "args": [escape(word) for word in (*_server(job), *job.command, *job.arguments)],
+            "env": [{"name": name, "value": escape(value)} for name, value in env.items()],
             "envFrom": [{"secretRef": {"name": secret_object(name)}} for name in job.secrets],
             "resources": _resources(job),
             "volumeMounts": mounts,
@@ -166,7 +166,7 @@ def _setup_container(job: Workload) -> Object:
     millicpus, _, gpus = job.placement.request
     share = job.share
     settings = {
-        "root": _ROOT,
+        "root": ROOT,
         "report": _REPORT,
         "job": job.name,
         "output": share.path(job.log_folder) if share and job.log_folder else "",
@@ -202,13 +202,13 @@ def _setup_container(job: Workload) -> Object:
             for name, path in fields.items()
         ],
         "volumeMounts": _mounts(job, is_prepared=False),
-        "command": ["python3", "-c", *map(_escape, words)],
+        "command": ["python3", "-c", *map(escape, words)],
     }
 
 
 def _mounts(job: Workload, is_prepared: bool) -> list[Object]:
     read_only = {"readOnly": True} if is_prepared else {}
-    mounts = [{"name": "clustergen", "mountPath": _ROOT, **read_only}] if job.is_supervised else []
+    mounts = [{"name": "clustergen", "mountPath": ROOT, **read_only}] if job.is_supervised else []
     if job.share and job.member:
         # Results that are written beside the folders must fail, and not vanish with the pod.
         mounts.append({"name": "folders", "mountPath": job.share.nfs.mount_path, **read_only})
@@ -239,7 +239,7 @@ def _resources(job: Workload) -> Object:
     }
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Escape the text, in which Kubernetes would otherwise fill in $(NAME) and turn $$ into $."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 

@@ -146,7 +146,7 @@ def _write(
             f"the cluster {name} has no control plane yet",
             "run `clustergen apply`, and let it finish",
         )
-    command, *args = _this_program()
+    command, *args = this_program()
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1",
         "command": command,
@@ -178,7 +178,7 @@ def _save(workspace: Workspace, config: object) -> Path:
     return data_dir.write_private(data_dir.writable(workspace), _FILE, text)
 
 
-def _this_program() -> list[str]:
+def this_program() -> list[str]:
     """Return clustergen's full path, so that kubectl works outside the virtual environment too."""
     scripts = Path(sys.executable).parent
     found = shutil.which("clustergen", path=scripts) or shutil.which("clustergen")

@@ -1,0 +1,115 @@
+"""`clustergen ssh-config` writes the settings with which ssh, rsync and VS Code reach a session."""
+
+import os
+import shlex
+import shutil
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from clustergen.cli import cluster, common, flags
+from clustergen.cli.report import Document, Report, Result
+from clustergen.clients import ssh as files
+from clustergen.deploy.hooks.gke.access import this_program
+from clustergen.workloads.connection import ClusterTarget
+from clustergen.workloads.sessions import ssh
+from clustergen.workloads.sessions.session import jobs_of
+
+# An editor starts ssh without the shell's variables, so the proxy is told of these.
+_PROGRAMS = ("kubectl", "gcloud", "gke-gcloud-auth-plugin")
+_PATH_VARIABLES = ("XDG_CONFIG_HOME", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster(parser)
+    parser.add_argument("--proxy", help=SUPPRESS)
+    parser.add_argument("--proxy-env", action="append", default=[], help=SUPPRESS)
+    parser.epilog = (
+        "It asks before it adds an Include line to ~/.ssh/config. Into a pipe or a file, it prints "
+        "the settings instead."
+    )
+
+
+def run(args: Namespace, report: Report) -> Result:
+    if args.proxy is not None:
+        return _be_the_proxy(args, report)
+    target = cluster.target(args, report)
+    connection = target.connect()
+    name = connection.cluster.common.name
+    hosts = [ssh.host(job.name, name) for job in jobs_of(connection) if not job.has_ended]
+    text = ssh.config(name, hosts, _proxy_command(target, args))
+    files.public_key()
+    path = files.save(name, text)
+    if not (args.yes or report.as_json or sys.stdout.isatty()):
+        return Document(text)
+    question = f"Add the line `{files.include_line()}` to {files.users_config()}?"
+    if not files.is_included() and common.confirmer(args)(question):
+        files.include()
+    return SshConfig(path, text, hosts, ssh.host("*", name), files.is_included())
+
+
+def _proxy_command(target: ClusterTarget, args: Namespace) -> list[str]:
+    found = (Path(path).absolute().parent for path in map(shutil.which, _PROGRAMS) if path)
+    env = {"PATH": os.pathsep.join(dict.fromkeys(map(str, found)))}
+    env |= {
+        key: str(Path(value).absolute()) for key in _PATH_VARIABLES if (value := os.getenv(key))
+    }
+    given = {
+        "file": target.workspace.spec_path.absolute(),
+        "kubeconfig": args.kubeconfig and Path(args.kubeconfig).absolute(),
+        "member": args.member,
+    }
+    return [
+        *(*this_program(), "ssh-config"),
+        *(f"--{flag}={value}" for flag, value in given.items() if value),
+        *(f"--proxy-env={key}={value}" for key, value in env.items()),
+        "--proxy",
+    ]
+
+
+def _be_the_proxy(args: Namespace, report: Report) -> Result:
+    report.raw()
+    report.reserve_stdout()
+    for key, _, value in (pair.partition("=") for pair in args.proxy_env):
+        rest = os.pathsep + os.getenv("PATH", os.defpath) if key == "PATH" else ""
+        os.environ[key] = value + rest
+    ssh.connect(cluster.connect(args, report), args.proxy, report.note)
+    return Document("")
+
+
+class SshConfigJson(TypedDict):
+    file: str
+    config: str
+    hosts: list[str]
+    host_pattern: str
+    included: bool
+
+
+@dataclass(frozen=True)
+class SshConfig(Result):
+    path: Path
+    text: str
+    hosts: list[str]
+    pattern: str
+    is_included: bool
+
+    def as_json(self) -> SshConfigJson:
+        return {
+            "file": str(self.path),
+            "config": self.text,
+            "hosts": self.hosts,
+            "host_pattern": self.pattern,
+            "included": self.is_included,
+        }
+
+    def show(self, report: Report) -> None:
+        command = "ssh" if self.is_included else f"ssh -F {shlex.quote(str(self.path))}"
+        report.say(f"Wrote {self.path}. To connect:")
+        for host in self.hosts or [self.pattern.replace("*", "SESSION")]:
+            report.say(f"  {command} {host}")
+        if not self.hosts:
+            report.say("You have no session yet; `clustergen shell --detach` starts one.")
+        if self.is_included:
+            report.say("rsync, scp and VS Code's Remote-SSH take the same host names.")
