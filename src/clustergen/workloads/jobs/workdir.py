@@ -85,7 +85,7 @@ def _is_local(word: str, folder: Path, job: Workload) -> bool:
 
 
 def _refuse_missing_script(job: Workload, missing: Sequence[str], chosen: Selection) -> None:
-    words = [word for word in job.command if word != "-u"]
+    words = [word for word in job.command if word != "-u"] or [""]  # A session may have none.
     is_interpreted = len(words) > 1 and re.fullmatch(r"(python[0-9.]*|bash|torchrun)", words[0])
     script = words[1] if is_interpreted else words[0]
     is_a_file = re.fullmatch(r"[^-/].*\.(py|sh)", script) if is_interpreted else script[:2] == "./"
