@@ -24,7 +24,7 @@ def test_a_member_is_warned_and_a_share_that_is_down_holds_nothing_up(lab_on_nod
     with lab.cluster.full_share(), lab.cluster.stalled_share():
         assert "nfs.size_gb" in share_once("ada", lambda share: share["percent"] == 100)["warning"]
         assert "Warning: The share is 100% full" in lab.run("ada", "status").out
-        lab.submit("train", flags="--gpu l4")
+        assert "100% full" in lab.submit("train", flags="--gpu l4").err
     assert not plane.succeeds("auth", "can-i", "patch", "records/controller", ACCOUNT)
 
     away = {"name": "share", "persistentVolumeClaim": {"claimName": "away"}}

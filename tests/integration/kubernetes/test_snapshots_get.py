@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -139,6 +140,7 @@ def test_a_filestore_backup_and_every_way_to_be_stopped(lab, google, cli, tmp_pa
     with monkeypatch.context() as patch:
         patch.chdir(tmp_path)
         assert lab.run("", f"snapshots delete {left['name']}").status == 1
+        Path("cluster.yaml").unlink()  # The cluster's own spec is enough.
         got = lab.run("", f"snapshots get {days_ago(1)[:10]} ada --yes {JSON}")
     assert got.json["copied"][0]["target"] == "/fs/ada/ada.from-monday", got.said
     assert (lab.share / "ada/ada.from-monday/model.pt").read_text() == "monday"

@@ -20,7 +20,7 @@ from clustergen.kinds.gke import node_pool
 from clustergen.kinds.gke.node_templates import NodeTemplate
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.text import counted
-from clustergen.workloads import pricing
+from clustergen.workloads import pricing, share_usage
 from clustergen.workloads.connection import ClusterSession, ClusterTarget, pool_templates
 from clustergen.workloads.jobs import command_line, manifest, placement, workdir
 from clustergen.workloads.model import (
@@ -79,6 +79,8 @@ def prepare(request: JobRequest, target: ClusterTarget, warn: Warn) -> PreparedJ
     user = session.user or _local_user()
     job = build_job(request, session.cluster, session.pools, session.member, user)
     plan = _plan(job, session.cluster, warn)
+    if nearly_full := share_usage.warning(session):
+        warn(nearly_full)
     return PreparedJob(session, plan, list(pending_reasons(session, job)))
 
 
