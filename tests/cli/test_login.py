@@ -104,6 +104,13 @@ def test_nothing_is_built_or_destroyed_from_a_login(cli, command):
     assert list(file.parent.iterdir()) == [file]
 
 
+def test_diff_does_not_list_the_held_spec(cli):
+    Path("old.yaml").write_text(spec(pools=[L4]))
+    Path("cluster.yaml").write_text(spec(pools=[L4 | {"max_nodes": 2}], jobs={"image": "img"}))
+    result = cli("diff", "old.yaml", "cluster.yaml")
+    assert ("max_nodes" in result.out, "ConfigMap" in result.out) == (True, False)
+
+
 def test_a_spec_from_a_newer_clustergen_is_used_as_far_as_it_is_understood(cli):
     log_in(pools=[L4, T4 | {"hovering": True}], queues={"depth": 3})
     result = dry_run(cli)

@@ -48,7 +48,7 @@ class ClusterSession:
         return require_share(self.cluster, self.member, "this command")
 
     def with_enforced_caps(self) -> "ClusterSession":
-        """Take the member's caps from the cluster, since their copy of the spec may be older."""
+        """Take the member's caps from the cluster, since it may hold no spec, or an older one."""
         if self.member is None:
             return self
         path = f"/api/v1/namespaces/{self.member.name}/resourcequotas/{ROLE}"
@@ -107,7 +107,7 @@ class ClusterTarget(NamedTuple):
         validated = self.current_spec(greeting)
         cluster, pools = validated.spec, pool_templates(validated)
         if built and greeting.keys:
-            pools = [pool for pool in pools if pool.name in built]
+            pools = [pool for pool in pools if pool.name in built or pool.pool.is_default]
         named = find_by_name(cluster.members, self.member)
         own = find_by_address(cluster.members, greeting.user)
         kubectl = self._kubectl()

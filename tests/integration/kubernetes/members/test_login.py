@@ -1,13 +1,14 @@
 """A member logs in with no spec, and the cluster's own spec places every job."""
 
 import json
+import shutil
 import stat
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import jobs
+from support import jobs, lab
 from support.google.container import placeholder_certificate
 from support.kubernetes import eventually
 from support.specs import TODAY, files, only, spec
@@ -104,8 +105,9 @@ def test_a_member_needs_only_the_name(
     (stuck,) = ask(f"why pinned {direct}")["pods"]
     assert (stuck["cause"], "job cancel" in stuck["hint"]) == ("no-such-gpu", True)
     Path("cluster.yaml").write_text(spec(**jobs.KEYS | {"pools": [V100, L4]}))
-    assert ask(f"job list {direct}")["notes"] == ""
+    assert "differs" not in ask(f"job list {direct}")["notes"]
     Path("cluster.yaml").unlink()
+    shutil.rmtree(".clustergen")
 
     # A kubeconfig of her own needs neither Google nor a login.
     ask("login --forget")
@@ -116,3 +118,17 @@ def test_a_member_needs_only_the_name(
     assert ask(f"login my-project-123/lab {direct}")["member"] == "ada"
     assert (submit("--gpu l4")["namespace"], google.requests) == ("ada", [])
     assert list(folder.iterdir()) == []
+
+
+@pytest.mark.long
+def test_a_plan_lists_the_held_spec_only_when_nothing_else_changes(built, kubernetes, cli, ask):
+    assert cli("apply", "--yes").status == 0
+    lab.edit(pools=[lab.L4])
+    skipped = cli(*lab.APPLY)
+    assert "until you apply k8s/ too" in lab.words(skipped.out), skipped.said
+    assert [pool["name"] for pool in ask("status")["pools"]] == ["l4", "default"]
+    update = {"action": "update", "what": "ConfigMap kube-system/clustergen-spec"}
+    assert ask("plan")["kubernetes"] == [update]
+    lab.edit(pools=[lab.L4 | {"max_nodes": 2}])
+    assert ask("apply --yes")["kubernetes"] == []
+    assert "differs" not in ask("status")["notes"]
