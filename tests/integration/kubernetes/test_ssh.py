@@ -1,9 +1,10 @@
-"""These tests reach sessions with the real ssh, scp, sftp and rsync, as a member."""
+"""These tests reach sessions with the real ssh, scp and rsync, as a member."""
 
 import json
 import os
 import shlex
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,6 +34,10 @@ class Client:
         done = self.run(*words, stdin=stdin)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout
+
+    def start(self, *words):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        return subprocess.Popen([JUDGES / "ssh", self.flag, *words], **pipes)
 
     def in_terminal(self, *words):
         return pexpect.spawn(str(JUDGES / "ssh"), [self.flag, *words], **self.options)
@@ -124,6 +129,14 @@ def test_ssh_rsync_and_what_an_editor_needs_reach_a_session(lab, cli, package_in
     denied = Client(tmp_path / "bo.conf").run("ssh", host, "true")
     assert (denied.returncode, b"permission refused" in denied.stderr) == (255, True)
 
+    saver = (
+        "import signal; signal.signal(15, lambda *_: open('saved', 'w')); print(); signal.pause()"
+    )
+    with client.start(host, shlex.join(["python", "-c", saver])) as training:
+        assert training.stdout.readline() == b"\n"
+        assert lab.run("ada", "job cancel dev --yes").status == 0
+    assert (lab.share / "ada/jobs/dev/saved").exists()
+
     # This session is newer than the settings, and its user is not in its image's list.
     host = start(lab, "plain", "--image example.org/non-root")
     check_terminal(client, host, 1234)
@@ -141,3 +154,24 @@ def test_an_image_needs_only_sh_and_its_own_server_is_used(lab, package_index, t
     package_index.is_down = True
     check_terminal(client, host, 0)
     check_copies(client, host, lab.share / "ada", tmp_path)
+
+
+@pytest.mark.long
+def test_connections_and_editing_are_use_and_an_open_connection_is_not(lab):
+    _, client = configure(lab)
+    host = start(lab, "dev", "--idle-minutes 0.75")
+
+    def for_longer_than_the_limit(action, pause):
+        until = time.monotonic() + 70
+        while time.monotonic() < until:
+            action()
+            time.sleep(pause)
+
+    for_longer_than_the_limit(lambda: client.output("ssh", host, "true"), 15)
+    with client.start(host, "cat >/dev/null") as editor:
+        try:
+            for_longer_than_the_limit(lambda: editor.stdin.write(bytes(2000)), 1)
+            assert (editor.poll(), lab.show("dev")["state"]) == (None, "running")
+            lab.wait_until("dev", state="done")
+        finally:
+            editor.kill()

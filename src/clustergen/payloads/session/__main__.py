@@ -57,7 +57,8 @@ def wait_until_idle(program: Program, seconds: float) -> None:
             )
             has_warned, since = True, time.monotonic() + notice - seconds
         time.sleep(min(30, max(0.5, notice / 2)))
-        is_busy, use = program.is_busy(meter), (program.last_use(), idle.last_typing())
+        is_busy = program.is_busy(meter)
+        use = program.last_use(), idle.last_typing(), idle.last_ssh_connection()
         if is_busy or use != last_use:
             since, last_use, has_warned = time.monotonic(), use, False
 

@@ -11,9 +11,14 @@ from typing import NamedTuple
 # An open editor, `top` or an idle Jupyter stays well under both.
 BUSY_CPUS = 0.05
 BUSY_BYTES_A_SECOND = 200_000
+# An editor that is merely connected sends only a few small messages to keep its connection alive.
+EDITING_BYTES_A_SECOND = 1000
 
 _SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh", "fish", "csh", "tcsh"}
 _PTS_MAJOR = 136
+_LAST_SSH = Path(
+    "/dev/shm/.clustergen-ssh"
+)  # payloads/ssh/serve.py touches it for each connection.
 
 
 class Process(NamedTuple):
@@ -27,6 +32,10 @@ class Process(NamedTuple):
     @property
     def is_shell(self) -> bool:
         return self.name in _SHELLS
+
+    @property
+    def is_sshd(self) -> bool:
+        return self.name.startswith("sshd")
 
 
 def processes() -> dict[int, Process]:
@@ -70,14 +79,18 @@ class Meter:
     def is_busy(self) -> bool:
         before, elapsed = self._before, time.monotonic() - self._when
         self._before, self._when = processes(), time.monotonic()
-        seconds = moved = 0.0
+        seconds = moved = tunnelled = 0.0
+        with_terminal = {each.parent for each in self._before.values() if each.terminal}
         for pid, now in self._before.items():
             if pid not in self._ignored:
                 then = before.get(pid, now._replace(seconds=0, moved=0))
                 seconds += max(0, now.seconds - then.seconds)
                 moved += max(0, now.moved - then.moved)
+                if now.is_sshd and pid not in with_terminal:
+                    tunnelled += max(0, now.moved - then.moved)
         is_computing = seconds > BUSY_CPUS * elapsed or moved > BUSY_BYTES_A_SECOND * elapsed
-        return is_computing or any(map(_is_awaited, self._before.values()))
+        is_editing = tunnelled > EDITING_BYTES_A_SECOND * elapsed
+        return is_computing or is_editing or any(map(_is_awaited, self._before.values()))
 
 
 def _is_awaited(process: Process) -> bool:
@@ -94,6 +107,12 @@ def _is_awaited(process: Process) -> bool:
 def last_typing() -> float:
     """Return when a program last read from any terminal. The kernel notes it every 8 seconds."""
     return max((status.st_atime for _, status in _terminals()), default=0)
+
+
+def last_ssh_connection() -> float:
+    with suppress(OSError):
+        return _LAST_SSH.stat().st_mtime
+    return 0
 
 
 def announce(text: str) -> None:

@@ -84,7 +84,9 @@ class Shell(Program):
         self.channel.ending["cause"] = cause
         self.channel.patience = 0
         # A shell on a terminal ignores SIGTERM, but a hang-up would end a program that is saving.
-        while cause == "stopped" and not all(p.is_shell for p in idle.processes().values()):
+        while cause == "stopped" and not all(
+            each.is_shell or each.is_sshd for each in idle.processes().values()
+        ):
             time.sleep(0.2)
         self.channel.hang_up()
         time.sleep(10)

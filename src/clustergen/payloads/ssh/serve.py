@@ -21,6 +21,7 @@ OWN = {
     "ssh-keygen": "/usr/bin/ssh-keygen",
     "sftp-server": "/usr/lib/openssh/sftp-server",
 }
+LAST_CONNECTION = Path("/dev/shm/.clustergen-ssh")  # A session counts its time as a use.
 CONFIG = """\
 HostKey {folder}/host-key
 AuthorizedKeysFile {folder}/authorized-keys
@@ -63,7 +64,7 @@ def job_environment(settings_file: str) -> dict[str, str]:
 
 
 def serve(settings_file: str, fetched: str, public_key: str) -> None:
-    folder = Path(f"/dev/shm/.clustergen-ssh-{os.urandom(8).hex()}")
+    folder = Path(f"{LAST_CONNECTION}-{os.urandom(8).hex()}")
     is_fetched = not has_own_server()
     programs = {name: f"{fetched}/libexec/{name}" for name in OWN} if is_fetched else OWN
     words = read_proc("self", "cmdline")
@@ -117,6 +118,7 @@ def login(settings_file: str, fetched: str) -> None:
 def main() -> None:
     action, *arguments = sys.argv[1:]
     try:
+        LAST_CONNECTION.touch()
         if action == "check":
             print(json.dumps(has_own_server() or Path(arguments[0], "complete").exists()))
         elif action == "serve":

@@ -33,12 +33,19 @@ def descendants() -> dict[int, Process]:
             process = _process(folder)
             children.setdefault(process.parent, {})[int(folder.name)] = process
     found: dict[int, Process] = {}
-    parents = [os.getpid()]
-    while parents:
-        own = children.pop(parents.pop(), {})
-        found |= own
-        parents += own
+    for roots in ([os.getpid()], _ssh_servers(children)):
+        parents = list(roots)
+        while parents:
+            own = children.pop(parents.pop(), {})
+            found |= {pid: each for pid, each in own.items() if pid not in roots}
+            parents += own
     return found
+
+
+def _ssh_servers(children: Mapping[int, Mapping[int, Process]]) -> list[int]:
+    """Return the container's sshds. What they run belongs to the job, and they must outlive it."""
+    every = (item for own in children.values() for item in own.items())
+    return [pid for pid, each in every if os.getpid() == 1 and each.name.startswith("sshd")]
 
 
 def _process(folder: Path) -> Process:

@@ -1,0 +1,14 @@
+"""`ssh-config` writes nothing until it has reached a cluster."""
+
+import pytest
+
+from support.specs import ROOT
+
+
+@pytest.mark.parametrize("file", ["absent.yaml", ROOT / "examples/slurm/institute.yaml"])
+@pytest.mark.parametrize("as_proxy", [(), ("--proxy", "dev.lab.clustergen")])
+def test_a_missing_spec_or_another_kind_is_refused(cli, folder, monkeypatch, file, as_proxy):
+    monkeypatch.setenv("HOME", str(folder))
+    result = cli("ssh-config", "--yes", f"--file={file}", *as_proxy)
+    assert (result.status, result.out, "error: " in result.err) == (1, "", True)
+    assert not (folder / ".ssh").exists()
