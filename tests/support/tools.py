@@ -22,6 +22,14 @@ def write_files(folder, files):
         (folder / name).write_text(text, encoding="utf-8")
 
 
+def commit_all(folder):
+    """Make the folder a git repository, and return its one commit."""
+    identity = ("-c", "user.name=Ada", "-c", "user.email=ada@example.org")
+    for words in (["init"], ["add", "."], [*identity, "commit", "-m", "Begin"]):
+        run("git", *words, cwd=folder)
+    return run("git", "rev-parse", "HEAD", cwd=folder).strip()
+
+
 def validate_and_plan(engine, folder):
     """The saved plan, once `validate` and `plan` have both passed with no warning."""
     program = TERRAFORM / "bin" / engine

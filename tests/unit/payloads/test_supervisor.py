@@ -90,7 +90,17 @@ def test_output_that_the_share_refused_is_written_once_it_is_back(load, tmp_path
 
 @pytest.mark.slow
 def test_with_no_copy_on_the_share_it_ends_only_once_the_node_has_read_the_output(load, tmp_path):
-    settings = {"output": "", "gpus": 0, "threads": 1, "job": "a", "attempt": 1, "seconds": 0}
+    settings = {
+        "output": "",
+        "gpus": 0,
+        "threads": 1,
+        "workdir": "",
+        "setup": "",
+        "cache": "",
+        "job": "a",
+        "attempt": 1,
+        "seconds": 0,
+    }
     settings |= {"cancel_seconds": 1, "interrupted_status": 143, "final_status": 125}
     (tmp_path / "settings").write_text(json.dumps(settings | {"report": "report"}))
     command = [sys.executable, "-m", "supervisor", "settings", "echo", "last words"]
@@ -173,3 +183,33 @@ def test_only_a_failure_that_would_repeat_is_final(load, status, tail, cause):
 def test_kubernetes_learns_from_the_exit_status_whether_to_try_again(load, report, status):
     settings = {"interrupted_status": 143, "final_status": 125}
     assert load("__main__").container_status(report, settings) == status
+
+
+@pytest.mark.parametrize("path", ["", "/usr/bin:/bin"], ids=["sh", "bash"])
+@pytest.mark.parametrize(
+    ("setup", "status", "exported"),
+    [
+        ("export A='$(b)'; cd /; set -- other words", 0, "$(b)"),
+        ("export A=1\nexit 0\nexport A=2", 0, "1"),
+        ("trap true EXIT # a comment", 0, ""),
+        ("false; true", 1, None),
+        ("false && true", 1, None),
+        ("exit 5", 5, None),
+        ("echo 'unclosed", 2, None),
+        ("kill $$", 143, None),
+    ],
+)
+def test_the_command_follows_only_a_setup_that_worked(
+    load, tmp_path, path, setup, status, exported
+):
+    command = ["/bin/sh", "-c", 'echo "$PWD|$A|$0"', "it's {a} $word"]
+    argv = load("runtime").with_setup(setup, command, {"PATH": path})
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    printed = "" if exported is None else f"{tmp_path}|{exported}|it's {{a}} $word\n"
+    assert (done.returncode, done.stdout) == (status, printed)
+
+
+def test_a_model_that_the_image_has_is_not_hidden_by_the_cache_on_the_share(load, tmp_path):
+    (tmp_path / ".cache/huggingface").mkdir(parents=True)
+    variables = load("runtime")._caches("/fs/ada/.cache", tmp_path)
+    assert ("HF_HOME" in variables, variables["TORCH_HOME"][:15]) == (False, "/fs/ada/.cache/")

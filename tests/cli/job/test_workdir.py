@@ -1,0 +1,107 @@
+"""These tests check what `job submit --workdir --dry-run` would send, and what it says."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from clustergen.workloads.jobs import workdir
+
+from support.specs import TODAY, spec
+from support.tools import commit_all, run, write_files
+
+pytestmark = pytest.mark.slow  # They run git.
+
+KEY = '{"type": "service_account", "private_key": "not a real key"}'
+
+
+@pytest.fixture
+def submit(cli, folder, set_today):
+    set_today(TODAY)
+    write_files(folder, {"train.py": "", "configs/a.yaml": "", "test/x": ""})
+
+    def dry_run(line, **keys):
+        Path("cluster.yaml").write_text(spec(jobs={"image": "img"}, **keys or {"nfs": {}}))
+        return cli("job", "submit", "--dry-run", "--format=json", *shlex.split(line))
+
+    return dry_run
+
+
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_what_git_ignores_is_left_out_as_are_state_and_keys(folder, is_repository):
+    left_out = {
+        **dict.fromkeys(["data/a", "a.pt", "infra/terraform.tfstate.backup", ".env"], ""),
+        **dict.fromkeys([".terraform/x", "venv/pyvenv.cfg", "out/.clustergen-job.json"], ""),
+        "project-123.json": KEY,
+        "saved.json": '{"version": 4, "terraform_version": "1.15.5"}',
+    }
+    write_files(folder, left_out | {".gitignore": "data/\r\n*.pt\r\n", "src/train.py": ""})
+    if is_repository:
+        run("git", "init")
+    code = workdir.read(".", lambda _: False)
+    assert set(code.selection.sizes) == {".gitignore", "src/train.py"}
+    assert (code.selection.credentials, code.commit) == ([".env", "project-123.json"], "")
+
+
+def test_the_commit_is_recorded_and_marked_once_the_folder_differs(submit):
+    def recorded():
+        manifest = submit("--workdir . -- true").json["manifest"]
+        return manifest["metadata"]["annotations"].get("clustergen/git-commit")
+
+    assert recorded() is None
+    head = commit_all(Path())
+    assert recorded() == head
+    Path("new.py").touch()
+    assert recorded() == f"{head}-dirty"
+
+
+def test_a_huge_folder_needs_a_yes(submit):
+    with Path("configs/weights").open("wb") as file:
+        file.truncate(workdir.LARGE_BYTES + 1)
+    refused = submit("--workdir . -- true")
+    assert (refused.status, "most is in configs" in refused.json["error"]["message"]) == (1, True)
+    assert submit("--workdir . --name a --yes -- true").json["folder"] == "/fs/jobs/a"
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("-- python train.py", "train.py"),
+        ("-- python -m x --config=configs/a.yaml", "configs/a.yaml"),
+        ("-- sh -c 'python train.py && ls'", "train.py"),
+        ("--setup 'pip install -r configs/a.yaml' -- true", "configs/a.yaml"),
+        ("--workdir configs -- cat {folder}/train.py", "train.py"),
+        ("--workdir configs -- cat ../train.py", "../train.py"),
+        ("--workdir . -- python ./train.py configs/ /etc/passwd /fs/x", None),
+        ("-- python -m pytest test /etc/passwd other.py .", None),
+    ],
+)
+def test_a_local_file_that_the_job_cannot_see_is_named(submit, folder, line, named):
+    result = submit(line.format(folder=folder))
+    assert (result.status, bool(result.err)) == (0, bool(named))
+    assert not named or (named in result.err and "--workdir" in result.err)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--workdir . -- python -u trian.py", "did you mean train.py?"),
+        ("--workdir configs -- python train.py", "train.py"),
+        ("--workdir . -- ./run.sh", "run.sh"),
+        ("--workdir nowhere -- true", "does not exist"),
+        ("--workdir '' -- true", "does not exist"),
+        ("--workdir train.py -- true", "is a file"),
+    ],
+)
+def test_a_typo_is_refused_before_anything_is_billed(submit, line, said):
+    result = submit(line)
+    assert (result.status, said in " ".join(result.json["error"].values())) == (1, True)
+
+
+def test_a_script_may_come_from_the_setup(submit):
+    assert submit("--workdir . --setup make -- python generated.py").status == 0
+
+
+def test_a_workdir_needs_a_share(submit):
+    result = submit("--workdir . -- true", pools=[])
+    assert (result.status, "`nfs: {}`" in result.json["error"]["hint"]) == (1, True)
