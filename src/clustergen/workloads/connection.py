@@ -108,6 +108,7 @@ class ClusterTarget(NamedTuple):
         cluster, pools = validated.spec, pool_templates(validated)
         if built and greeting.keys:
             pools = [pool for pool in pools if pool.name in built or pool.pool.is_default]
+            cluster = replace(cluster, pools=tuple(p for p in cluster.pools if p.name in built))
         named = find_by_name(cluster.members, self.member)
         own = find_by_address(cluster.members, greeting.user)
         kubectl = self._kubectl()

@@ -18,7 +18,7 @@ from support import controller, jobs
 from support.kubelet import kubelets
 from support.kubernetes import control_plane, eventually
 from support.lab import in_background, press_ctrl_c, words
-from support.specs import TODAY, spec
+from support.specs import TODAY, files, spec
 
 POOLS = [
     {"name": "l4", "gpu": {"type": "l4"}},
@@ -274,9 +274,15 @@ def test_verify_reports_each_check(rig):
 
 
 def test_verify_explains_a_timeout(rig):
-    pools = [*POOLS, {"name": "h100", "gpu": {"type": "h100", "count": 8}}]
-    Path("cluster.yaml").write_text(spec(pools=pools, members=MEMBERS))
-    result = rig.run("", "verify --yes --pool h100 --timeout 1")
+    def hold(pools):
+        held = files(pools=pools, members=MEMBERS, jobs=jobs.KEYS["jobs"])["k8s/spec.yaml"]
+        rig.plane.kubectl("apply", "--server-side", "-f-", input=held)
+
+    hold([*POOLS, {"name": "h100", "gpu": {"type": "h100", "count": 8}}])
+    try:
+        result = rig.run("", "verify --yes --pool h100 --timeout 1")
+    finally:
+        hold(POOLS)
     assert (result.status, rig.jobs()) == (1, [])
     assert "FAILED pool h100: " in words(result.out)
     assert "h100" in words(result.out).partition("FAILED pool h100: ")[2]
