@@ -74,7 +74,7 @@ bench: .venv/installed-dev .tools/judges/fetched
 	.tools/bench/bin/pip install --quiet --use-pep517 .
 	.tools/bench/bin/python scripts/bench.py
 	$(BIN)/python scripts/bench_cluster.py .tools/bench/bin/clustergen
-	@if $(CAN_HOST); then $(MAKE) $(NODES)/built && \
+	@if $(CAN_HOST); then $(MAKE) $(NODES)/layers/digests.json && \
 		$(BIN)/python scripts/bench_copy.py .tools/bench/bin/clustergen; \
 		else echo "Leaving out the benchmark of cp, which needs root."; fi
 
