@@ -103,6 +103,16 @@ def test_the_files_travel_as_an_archive_that_tar_reads(source, tmp_path):
     assert [(tmp_path / name).read_text() for name in names] == names
 
 
+@pytest.mark.parametrize("size", [0, 8**11 - 1, 8**11, 2**45])
+@pytest.mark.parametrize("length", [100, 101, 511, 512])
+def test_a_header_holds_any_size_and_any_name(tmp_path, size, length):
+    header = tree_copy._header("n" * length, b"0", size)
+    with tarfile.open(fileobj=io.BytesIO(header), mode="r|") as archive:
+        member = archive.next()
+    receiver = Receiver(str(tmp_path), Peer(io.BytesIO(), io.BytesIO(header)), Tally())
+    assert receiver._read_header() == (member.name, b"0", member.size) == ("n" * length, b"0", size)
+
+
 def test_only_what_differs_is_sent_even_if_it_changed_within_a_second(source, target):
     for name in "abc":
         (source / name).write_text("old")

@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 import stat
-import tarfile
+import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -24,9 +24,13 @@ BATCH = 20_000  # Memory grows with this, and not with the number of files.
 CHUNK = 1 << 20  # A file that is larger than this can resume in the middle.
 PARTIAL = re.compile(r"\.clustergen-partial-([0-9a-f]{16})-[0-9a-f]{8}")
 
-_CONTINUED = b"M"  # In GNU tar, a member of this type continues a file from an earlier archive.
-_WITHDRAWN = tarfile.FIFOTYPE  # The file of the member before this one must not be kept.
-_END = bytes(2 * tarfile.BLOCKSIZE)
+# These are GNU tar's types. A member may continue a file from an earlier archive.
+_WHOLE, _CONTINUED, _LONG_NAME = b"0", b"M", b"L"
+_WITHDRAWN = b"6"  # An empty pipe says that the file of the member before it must not be kept.
+_BLOCK = 512
+_END = bytes(2 * _BLOCK)
+# A header has the name; the mode and the owner; the size; the time; a checksum; the type; a magic.
+_HEADER = struct.Struct("100s 24s 12s 12s 8s c 100x 8s 247x")
 _MOST_REMARKS = 100
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
 # File systems keep times in these steps, in nanoseconds.
@@ -168,7 +172,7 @@ def _send_file(source: Source, have: int, checksum: int, out: IO[bytes], tally: 
             tally.wanted_bytes += have
             if have:
                 os.lseek(file, len(start), os.SEEK_SET)
-            is_whole = _write_member(entry.name, tarfile.REGTYPE, file, size, start, out, tally)
+            is_whole = _write_member(entry.name, _WHOLE, file, size, start, out, tally)
         if is_whole and _is_intact(file, before, start, entry.name, tally):
             tally.copied += 1
             return None
@@ -192,7 +196,7 @@ def _write_member(
         out.write(data)
         left -= len(data)
         tally.copied_bytes += len(data)
-    out.write(bytes(-size % tarfile.BLOCKSIZE))
+    out.write(bytes(-size % _BLOCK))
     return is_whole
 
 
@@ -209,9 +213,14 @@ def _is_intact(file: int, before: os.stat_result, start: bytes, name: str, tally
 
 
 def _header(name: str, kind: bytes, size: int) -> bytes:
-    member = tarfile.TarInfo(name)
-    member.type, member.size = kind, size
-    return member.tobuf(tarfile.GNU_FORMAT, "utf-8")
+    """Return a member's header. With `tarfile`, this took a third of a copy of small files."""
+    raw, before = name.encode("utf-8", "surrogateescape"), b""
+    if len(raw) > 100:
+        before = _header("@", _LONG_NAME, len(raw) + 1) + raw + bytes(_BLOCK - len(raw) % _BLOCK)
+    digits = b"%011o" % size if size < 8**11 else b"\x80" + size.to_bytes(11, "big")
+    start = (raw[:100], b"0000644\0" + b"0000000\0" * 2, digits, b"0")
+    checksum = sum(b"".join(start) + b" " * 8 + kind + b"ustar  ")
+    return before + _HEADER.pack(*start, b"%06o\0 " % checksum, kind, b"ustar  ")
 
 
 def _checksum(file: int, size: int, tally: Tally) -> int:
@@ -352,15 +361,15 @@ class Receiver:
 
     def _read_header(self) -> tuple[str, bytes, int]:
         """Return the next member's name, type and size. The name is empty at the end."""
-        read = self._peer.read
-        if (block := read(tarfile.BLOCKSIZE)) == _END[tarfile.BLOCKSIZE :]:
-            read(tarfile.BLOCKSIZE)
-            return "", b"", 0
-        member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-        if member.type != tarfile.GNUTYPE_LONGNAME:
-            return member.name, member.type, member.size
-        name = read(member.size + -member.size % tarfile.BLOCKSIZE).rstrip(b"\0")
-        return name.decode("utf-8", "surrogateescape"), *self._read_header()[1:]
+        name, _, digits, _, _, kind, _ = _HEADER.unpack(self._peer.read(_BLOCK))
+        if kind == b"\0":
+            self._peer.read(_BLOCK)
+            return "", kind, 0
+        size = int.from_bytes(digits[1:], "big") if digits[0] == 0x80 else int(digits[:11], 8)
+        if kind == _LONG_NAME:
+            name = self._peer.read(size + -size % _BLOCK)
+            _, kind, size = self._read_header()
+        return name.rstrip(b"\0").decode("utf-8", "surrogateescape"), kind, size
 
     def _write(self, wanted: _Wanted, kind: bytes, size: int) -> _Wanted | None:
         file = None
@@ -376,7 +385,7 @@ class Receiver:
                 self._tally.copied_bytes += len(data)
                 while data and file is not None:
                     data = data[os.write(file, data) :]
-            self._peer.read(-size % tarfile.BLOCKSIZE)
+            self._peer.read(-size % _BLOCK)
         except OSError:
             os.unlink(wanted.partial)  # It must not keep the last room on a full disk.
             raise

@@ -27,7 +27,7 @@ PYTHON = ("python3", "-Xutf8", "-Xpycache_prefix=/dev/shm/compiled", "-ISc")
 
 _USUAL_SECONDS = 20
 _IDLE_PROGRAM = """\
-import json, glob, pathlib, shutil, signal, sys, tarfile, threading, time, typing
+import json, glob, pathlib, shutil, signal, struct, sys, threading, time, typing
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 in_use = pathlib.Path("/dev/shm/in-use")
 in_use.touch()
