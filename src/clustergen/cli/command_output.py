@@ -20,9 +20,9 @@ class CommandOutput(Result):
         self.status = 0
         self._stdout, self._stderr = bytearray(), bytearray()
         if report.as_json:
-            self.channel = Channel(self._stdout.extend, self._stderr.extend, report.note)
+            self.channel = Channel(self._stdout.extend, self._stderr.extend)
         else:
-            self.channel = Channel(_out, _err, report.note)
+            self.channel = Channel(_out, _err)
 
     def as_json(self) -> CommandOutputJson:
         return {

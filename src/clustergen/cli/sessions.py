@@ -13,11 +13,12 @@ from clustergen.catalog.cost import Price
 from clustergen.cli import cluster, flags, job_flags, job_launch
 from clustergen.cli.report import NoKeys, Report, Result
 from clustergen.clients import port_forward
+from clustergen.clients.kubectl import UnreachableError
 from clustergen.clients.kubernetes import Pod
 from clustergen.errors import UsageError, UserError
 from clustergen.workloads.connection import ClusterTarget
-from clustergen.workloads.jobs import attempts, manifest, submit
-from clustergen.workloads.jobs.history import JobRecord
+from clustergen.workloads.jobs import attempts, cancel, manifest, submit
+from clustergen.workloads.jobs.history import JobRecord, NoSuchJobError
 from clustergen.workloads.model import JobRequest, SessionSettings
 from clustergen.workloads.sessions import access
 from clustergen.workloads.sessions.session import Session, jobs_of
@@ -61,20 +62,34 @@ class Visit:
     ) -> None:
         assert request.session is not None
         self._args, self._report, self._wanted = args, report, request.session
-        connection = self._connection = target.connect()
+        self._connection = target.connect()
         found = self._named(request) if request.name else self._left_open(request)
         self.is_new = found is None
         if found:
             self.session = found
             report.emit(JoinedSession(found.job))
-            return
-        job = job_launch.launch(request, args, report, target).plan.job
-        report.say(f"Starting {job.name}. Ctrl-C cancels it.")
+        else:
+            name = request.name or f"{request.session.kind}-{submit.random_suffix()}"
+            self.session = self._start(request._replace(name=name), target)
+
+    def _start(self, request: JobRequest, target: ClusterTarget) -> Session:
+        connection, report, name = self._connection, self._report, request.name
         try:
-            self.session = Session(connection, jobs_of(connection, job.name)[0], report.note)
-        except BaseException:
-            report.note(f"To end the session, run `{self._command(f'job cancel {job.name}')}`.")
+            job_launch.launch(request, self._args, report, target)
+            report.say(f"Starting {name}. Ctrl-C cancels it.")
+            if created := jobs_of(connection, name):
+                return Session(connection, created[0], report.note)
+        except (KeyboardInterrupt, UnreachableError):  # The Job may have been created already.
+            try:
+                cancel.cancel_jobs(
+                    connection, [f"{connection.member_namespace or 'default'}/{name}"]
+                )
+            except UnreachableError:
+                report.note(f"If it has started, `{self.command(f'job cancel {name}')}` ends it.")
+            except NoSuchJobError:
+                pass
             raise
+        raise UserError(f"{name} was cancelled", "start another")
 
     def _named(self, request: JobRequest) -> Session | None:
         for job in jobs_of(self._connection, request.name):
@@ -86,8 +101,8 @@ class Visit:
                 return None
             is_same = serves == self._wanted.serves or kind == "shell"
             if kind != self._wanted.kind or not is_same or request.command:
-                run_there = self._command(f"job exec {job.name}")
-                hint = f"`{_rejoin(job, self._command)}` joins it, " if kind else ""
+                run_there = self.command(f"job exec {job.name}")
+                hint = f"`{_rejoin(job, self.command)}` joins it, " if kind else ""
                 raise UserError(
                     f"there is already a {f'{kind} session' if kind else 'job'} {job.name}",
                     f"use another --name; {hint}`{run_there}` runs a command in it",
@@ -115,7 +130,7 @@ class Visit:
             if may_join and not (kind == "shell" and session.is_attached()):
                 return session
         for job in own:
-            end = self._command(f"job cancel {job.name}")
+            end = self.command(f"job cancel {job.name}")
             self._report.note(f"Note: your session {job.name} is billed too; `{end}` ends it.")
         return None
 
@@ -141,8 +156,8 @@ class Visit:
         job = self.session.job
         say = self._report.note
         say(f"{job.name} runs on, and is billed, until it has been idle for a while.")
-        say(f"  To join it:  {_rejoin(job, self._command)}")
-        say(f"  To end it:   {self._command(f'job cancel {job.name}')}")
+        say(f"  To join it:  {_rejoin(job, self.command)}")
+        say(f"  To end it:   {self.command(f'job cancel {job.name}')}")
 
     def explain_the_end(self) -> None:
         """Say why the session has ended. Raise UserError unless it was meant to."""
@@ -158,7 +173,7 @@ class Visit:
             message = f"{job.name} has ended: {cause.reason if cause else 'it was cancelled'}"
             raise access.failure(message, hint, job.exit_status)
 
-    def _command(self, words: str) -> str:
+    def command(self, words: str) -> str:
         member = f" --member {self._args.member}" if self._args.member else ""
         return cluster.command(self._args, self._report, words + member)
 

@@ -51,8 +51,8 @@ def terminal_size() -> list[int] | None:
 class Channel:
     """One channel lasts through any number of connections."""
 
-    def __init__(self, stdout: Write, stderr: Write, note: Callable[[str], None]) -> None:
-        self._outputs, self._note = {STDOUT: stdout, STDERR: stderr}, note
+    def __init__(self, stdout: Write, stderr: Write) -> None:
+        self._outputs = {STDOUT: stdout, STDERR: stderr}
         self._id = secrets.token_hex(8)
         self._changed = threading.Condition()
         self._next: int | None = None  # This is the number of the next frame of output.
@@ -61,6 +61,7 @@ class Channel:
         self._is_raw = self._has_left = False
         self._silent_since: float | None = None
         self.connections = 0
+        self.is_terminal = self.has_gap = False  # A gap is output that this client has missed.
 
     def run(
         self, kubectl: Kubectl, pod: Object, command: Sequence[str], request: Mapping[str, object]
@@ -101,9 +102,10 @@ class Channel:
             self._count = welcome["received"]
             _in_background(self._read_input)
         elif welcome["next"] > self._next:
-            self._note("Some output is left out here, because the connection was down for long.")
+            self.has_gap = True
         self._next, self.connections = int(welcome["next"]), self.connections + 1
-        self._is_raw = bool(welcome["terminal"] and terminal_size())
+        self.is_terminal = welcome["terminal"]
+        self._is_raw = bool(self.is_terminal and terminal_size())
         _in_background(self._send, child, to, welcome["received"])
         with _raw_terminal(self._is_raw) as finished:
             while (kind := (received := self._receive(back))[0]) not in (END, REPLACED):

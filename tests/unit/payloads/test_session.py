@@ -6,6 +6,7 @@ The program has a process namespace of its own, as in a pod, so it sees only its
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import threading
@@ -92,9 +93,15 @@ def in_background(task, *args):
     return results
 
 
+def keep_typing(keys):
+    with suppress(OSError, ValueError):
+        while keys.write(b" "):
+            time.sleep(0.2)
+
+
 def stay_attached(pod):
     with suppress(KubectlError):
-        pod.join(Channel(len, len, len))
+        pod.join(Channel(len, len))
 
 
 def test_dropped_connections_lose_and_repeat_nothing(start, keyboard):
@@ -107,7 +114,7 @@ def test_dropped_connections_lose_and_repeat_nothing(start, keyboard):
         out.extend(data)
 
     in_background(lambda: (keys.write(sent), keys.close()))
-    channel, ending = Channel(write, err.extend, pytest.fail), None
+    channel, ending = Channel(write, err.extend), None
     while ending is None:
         try:
             ending = pod.join(channel)
@@ -125,13 +132,47 @@ def test_a_command_whose_client_stays_away_runs_on_and_its_output_is_logged(star
     assert pod.log.read_bytes() == f"{READY}\n".encode() + bytes(9_000_000)
 
 
+def test_a_client_that_comes_back_too_late_learns_what_it_has_lost(start, keyboard):
+    script = "head -c 1; cat; head -c 9000000 /dev/zero; touch printed; "
+    script += "until [ -e back ]; do sleep 0.1; done"
+    impatient_once_joined = (
+        "admit = c.Channel._admit; "
+        "c.Channel._admit = lambda self, who: (admit(self, who), setattr(self, 'patience', 0))"
+    )
+    pod = start("sh", "-c", script, prelude=impatient_once_joined)
+    keyboard().write(b"x")
+    channel = Channel(lambda data: data == b"x" and pod.connections[0].kill(), pytest.fail)
+    with pytest.raises(KubectlError):
+        pod.join(channel)
+    eventually(pod.log.with_name("printed").exists, "the output", 0.05)
+    endings = in_background(pod.join, channel)
+    eventually(lambda: channel.connections == 2, "the connection", 0.05)
+    pod.log.with_name("back").touch()
+    assert eventually(lambda: endings, "the end", 0.05)[0].cut
+    assert channel.has_gap
+
+
+def test_a_silent_connection_is_given_up(start, keyboard, monkeypatch):
+    pod, keys = start("sh", "-c", "echo; cat; exit 6"), keyboard()
+
+    def go_silent(_):
+        pod.connections[0].send_signal(signal.SIGSTOP)
+        patch.setattr("clustergen.clients.channel.SILENT_SECONDS", 0.5)
+
+    channel = Channel(go_silent, pytest.fail)
+    with monkeypatch.context() as patch, pytest.raises(KubectlError):
+        pod.join(channel)
+    keys.close()
+    assert pod.join(channel).status == 6
+
+
 def test_a_second_client_sees_recent_output_and_replaces_the_first(start, keyboard):
     pod, first, second = start(is_terminal=True), bytearray(), bytearray()
     keyboard().write(b"printf '\\033[6n%s\\n' $((6 * 7))\n")
-    replaced = in_background(pod.join, Channel(first.extend, pytest.fail, pytest.fail))
+    replaced = in_background(pod.join, Channel(first.extend, pytest.fail))
     eventually(lambda: b"\x1b[6n42" in first, "the output", 0.05)
     keyboard().write(b"exit 5\n")
-    assert pod.join(Channel(second.extend, pytest.fail, pytest.fail)).status == 5
+    assert pod.join(Channel(second.extend, pytest.fail)).status == 5
     assert eventually(lambda: replaced, "the first to end", 0.05)[0].cause == "replaced"
     assert b"42\r\n" in second
     assert b"\x1b[6n" not in second  # The terminal would answer it, into the shell's prompt.
@@ -149,21 +190,26 @@ def test_only_a_session_in_which_nothing_happens_is_idle(start, keyboard):
         "writing in the background": on_a_terminal(
             "set -m; while sleep 0.3; do head -c 500000 /dev/zero >/dev/null; done & read line"
         ),
-        "typing": on_a_terminal("while read line; do :; done"),
     }
-    keys = keyboard()
-    in_background(stay_attached, at_work["typing"])
     unused = {
         "a prompt": start(is_terminal=True, idle_seconds=IDLE_SECONDS),
         "a prompt of sh": on_a_terminal("exec sh"),
         "an editor": on_a_terminal("stty raw; sleep 600"),
+        "a question": on_a_terminal("head -n 1; true"),
         "asleep in the background": on_a_terminal("set -m; sleep 600 & read line"),
     }
+    # Its clock starts when its client has joined, however long that takes.
+    once_joined = (
+        "import time; watch = m.wait_until_idle; m.wait_until_idle = lambda shell, seconds: "
+        "([time.sleep(0.1) for _ in iter(lambda: not shell.channel.client, False)], "
+        "watch(shell, seconds))"
+    )
+    at_work["typing"] = start(is_terminal=True, idle_seconds=IDLE_SECONDS, prelude=once_joined)
+    in_background(keep_typing, keyboard())
+    in_background(stay_attached, at_work["typing"])
     # This one outlasts the others, to show that those at work are past their time.
     unused["the last"] = start(is_terminal=True, idle_seconds=2 * IDLE_SECONDS)
-    while unused["the last"].server.poll() is None:
-        keys.write(b"\n")
-        time.sleep(0.2)
+    unused["the last"].server.wait(60)
     assert [name for name, pod in at_work.items() if pod.report.exists()] == []
     for name, pod in unused.items():
         assert (name, pod.server.wait(60), pod.report.read_text()) == (name, 0, "idle")

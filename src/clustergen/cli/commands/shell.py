@@ -48,10 +48,20 @@ def run(args: Namespace, report: Report) -> Result:
         except UserError:
             visit.leave()
             raise
+    _explain(ending, visit)
+    if output.channel.has_gap and not output.channel.is_terminal:
+        message = "some of the output is missing here, because the connection was down"
+        hint = f"`{visit.command(f'job logs {visit.session.job.name}')}` has that part"
+        raise access.failure(message, hint, ending.status)
+    output.status = 0 if ending.cause and not args.words else access.status_of(ending)
+    return output
+
+
+def _explain(ending: channel.Ending, visit: sessions.Visit) -> None:
     if ending.cause == "left":
         visit.leave()
     elif ending.cause == "replaced":
-        hint = f"`{report.command(f'job exec {visit.session.job.name}')}` opens a second shell"
+        hint = f"`{visit.command(f'job exec {visit.session.job.name}')}` opens a second shell"
         raise UserError("the session has been joined from another terminal", hint)
     elif ending.cause:
         visit.explain_the_end()
@@ -59,5 +69,3 @@ def run(args: Namespace, report: Report) -> Result:
         # The next command must not find it running still, and join it or be refused its name.
         with suppress(KeyboardInterrupt, UserError):
             visit.session.wait_for_the_end()
-    output.status = 0 if ending.cause and not args.words else access.status_of(ending)
-    return output

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from . import idle
-from .channel import Client, environment_of, read_request
+from .channel import Client, environment_of
 from .programs import Jupyter, Program, Shell, StartError, TensorBoard
 
 
@@ -33,8 +33,8 @@ def accept(listener: socket.socket, program: Program) -> None:
 
 def answer(connection: socket.socket, program: Program) -> None:
     """Answer a question with a line of JSON, or hand the connection to the shell."""
-    with connection, suppress(OSError, ValueError):
-        request = read_request(connection.fileno())
+    with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
+        request = json.loads(lines.readline())  # A client sends no more until it has an answer.
         if request["ask"] == "join" and isinstance(program, Shell):
             descriptors = os.dup(connection.fileno()), os.dup(connection.fileno())
             program.channel.arrivals.append(Client(request, *descriptors))

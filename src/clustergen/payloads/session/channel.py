@@ -4,7 +4,7 @@ The client sends a line of JSON, and then both sides send frames: a letter, a le
 and the data. Each side numbers its data frames and keeps them until the other has acknowledged
 them, so a dropped connection loses and repeats nothing. clients/channel.py is the other side.
 
-`job exec` runs this file alone, with `python -c`, so it imports only what the supervisor does.
+`job exec` sends this file alone into any job, so it imports only what the supervisor does.
 """
 
 import errno
@@ -40,14 +40,6 @@ _QUERIES = re.compile(rb"\x1b\[[>=?]?[0-9;]*(c|n|\$p)|\x1b\[>0?q|\x1b\][0-9;]*\?
 def frame(kind: bytes, value: object) -> bytes:
     data = value if isinstance(value, bytes) else json.dumps(value).encode()
     return kind + len(data).to_bytes(4, "big") + data
-
-
-def read_request(descriptor: int) -> dict[str, Any]:
-    """Read the client's first line. It sends nothing more until it has an answer."""
-    line = b""
-    while not line.endswith(b"\n") and (data := os.read(descriptor, 1 << 16)):
-        line += data
-    return dict(json.loads(line))
 
 
 class Client:
@@ -321,9 +313,9 @@ def _environment_of_the_job() -> dict[str, str]:
     return {}
 
 
-def main() -> None:
-    """Run one command beside a job's own, as `job exec` asks. usage: ... SETTINGS_FILE"""
-    request, settings = read_request(0), json.loads(Path(sys.argv[1]).read_bytes())
+def run_beside_the_job(request: dict[str, Any]) -> None:
+    """Run the command of `job exec`, for the client on standard input and output."""
+    settings = json.loads(Path(request["settings"]).read_bytes())
     env = _environment_of_the_job() or import_module("supervisor.runtime").environment(settings)
     with suppress(OSError):
         os.chdir("/proc/1/cwd")
@@ -336,7 +328,3 @@ def main() -> None:
         return
     channel.arrivals.append(Client(request, 0, 1))
     channel.run(may_rejoin=False)
-
-
-if __name__ == "__main__":
-    main()

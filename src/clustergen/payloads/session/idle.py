@@ -16,9 +16,8 @@ EDITING_BYTES_A_SECOND = 1000
 
 _SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh", "fish", "csh", "tcsh"}
 _PTS_MAJOR = 136
-_LAST_SSH = Path(
-    "/dev/shm/.clustergen-ssh"
-)  # payloads/ssh/serve.py touches it for each connection.
+# payloads/ssh/serve.py touches this file for each connection.
+_LAST_SSH = Path("/dev/shm/.clustergen-ssh")
 
 
 class Process(NamedTuple):
@@ -61,6 +60,15 @@ def processes() -> dict[int, Process]:
     return found
 
 
+def started_programs(shell: int) -> list[Process]:
+    """Return what runs in that shell, or through ssh, other than the shells themselves."""
+    every = processes()
+    pids = [pid for pid, each in every.items() if pid == shell or each.is_sshd]
+    for parent in pids:
+        pids += [child for child, each in every.items() if each.parent == parent]
+    return [every[pid] for pid in pids if not (every[pid].is_shell or every[pid].is_sshd)]
+
+
 def _bytes_moved(folder: Path) -> int:
     try:
         words = (folder / "io").read_text().split()
@@ -96,10 +104,12 @@ class Meter:
 def _is_awaited(process: Process) -> bool:
     """Return whether it is a command that a terminal waits for, even one that only sleeps.
 
-    A program that waits for its user instead, such as an editor, turns the canonical mode off.
+    A program that waits for its user instead has turned the canonical mode off, as an editor does,
+    or is reading a line, as a debugger does.
     """
     if process.terminal and process.is_in_foreground and not process.is_shell:
         with suppress(OSError, termios.error), _opened(process.terminal) as terminal:
+            os.read(terminal, 0)  # This takes nothing, and fails while another process is reading.
             return bool(termios.tcgetattr(terminal)[3] & termios.ICANON)
     return False
 
@@ -134,7 +144,7 @@ def _terminals() -> list[tuple[str, os.stat_result]]:
 
 @contextmanager
 def _opened(path: str) -> Iterator[int]:
-    descriptor = os.open(path, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    descriptor = os.open(path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
     try:
         yield descriptor
     finally:

@@ -66,8 +66,7 @@ class Shell(Program):
             return True
         if self.channel.is_terminal:
             return False
-        children = (each for each in idle.processes().values() if each.parent == self.process.pid)
-        return self._has_command or any(children)
+        return self._has_command or bool(idle.started_programs(self.process.pid))
 
     def last_use(self) -> object:
         return self.channel.typed
@@ -84,10 +83,11 @@ class Shell(Program):
         self.channel.ending["cause"] = cause
         self.channel.patience = 0
         # A shell on a terminal ignores SIGTERM, but a hang-up would end a program that is saving.
-        while cause == "stopped" and not all(
-            each.is_shell or each.is_sshd for each in idle.processes().values()
-        ):
-            time.sleep(0.2)
+        quiet_since = time.monotonic()
+        while cause == "stopped" and time.monotonic() - quiet_since < 1:
+            time.sleep(0.1)
+            if idle.started_programs(self.process.pid):
+                quiet_since = time.monotonic()
         self.channel.hang_up()
         time.sleep(10)
         self.process.kill()

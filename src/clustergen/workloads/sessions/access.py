@@ -16,6 +16,9 @@ from clustergen.workloads.sessions.task import Task
 
 MOST_FAILURES = 5  # A running pod that refuses this many connections in a row is given up.
 
+# The program comes on standard input, because an exec's arguments are a part of its URL.
+_LOADER = "import json; r = json.loads(input()); exec(r['program']); run_beside_the_job(r)"
+
 
 def execute(task: Task, pod: Pod, command: Sequence[str], streams: Channel, is_plain: bool) -> int:
     """Run the command, or a shell, and return its status. `is_plain` rules a terminal out."""
@@ -29,9 +32,10 @@ def execute(task: Task, pod: Pod, command: Sequence[str], streams: Channel, is_p
         flags = ["--stdin", "--quiet", *(["--tty"] if size else [])]
         words = [*flags, "--", *(command or ["sh"])]
         return task.kubectl.spawn("exec", pod.raw, words).wait()
-    program = [*manifest.PYTHON, "-c", payload("session/channel.py"), manifest.SETTINGS]
+    request = {"command": command, "size": size, "settings": manifest.SETTINGS}
+    request["program"] = payload("session/channel.py")
     try:
-        ending = streams.run(task.kubectl, pod.raw, program, {"command": command, "size": size})
+        ending = streams.run(task.kubectl, pod.raw, [*manifest.PYTHON, "-c", _LOADER], request)
     except KubectlError as error:
         if not streams.connections:
             raise

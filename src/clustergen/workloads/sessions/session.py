@@ -12,7 +12,7 @@ from clustergen.clients.kubernetes import KubernetesObject, Pod
 from clustergen.errors import UserError
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import cancel, manifest
-from clustergen.workloads.jobs.history import JobRecord
+from clustergen.workloads.jobs.history import JobRecord, NoSuchJobError
 from clustergen.workloads.sessions import access
 from clustergen.workloads.sessions.task import Note, Task
 
@@ -100,6 +100,7 @@ class Session(Task):
                     raise
             time.sleep(polling.INTERVAL if failures else 0)
             if (now := self.latest_pod()) is None or now.phase != "Running":
+                streams.has_gap = True
                 return Ending(None, "stopped")
             if not failures:
                 self.note("The connection dropped. Joining the session again.")
@@ -134,7 +135,8 @@ class Session(Task):
     def end(self) -> bool:
         """Remove its Job, and return whether the cluster took that."""
         with process.ignoring_interrupts(), suppress(UserError):
-            cancel.cancel_jobs(self.cluster, [self.full_name])
+            with suppress(NoSuchJobError):
+                cancel.cancel_jobs(self.cluster, [self.full_name])
             return True
         return False
 

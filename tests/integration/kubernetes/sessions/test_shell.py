@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -14,8 +15,14 @@ from support.terminal import CTRL_C
 SERVE = "echo attempt $JOB_ATTEMPT >/tmp/index.html; exec httpd -f -p 127.0.0.1:8000 -h /tmp"
 
 
-def test_a_shell_is_a_terminal_that_outlasts_its_connection(lab_on_nodes):
-    rig = lab_on_nodes
+def test_shells_commands_and_ports(lab_on_nodes):
+    """The checks share one cluster, which is slow to start."""
+    a_shell_is_a_terminal_that_outlasts_its_connection(lab_on_nodes)
+    a_command_has_its_own_streams_and_a_session_ends_by_itself(lab_on_nodes)
+    a_running_job_can_be_entered_and_its_port_follows_a_restart(lab_on_nodes)
+
+
+def a_shell_is_a_terminal_that_outlasts_its_connection(rig):
     line = f"shell {SMALL} --gpu l4 --image example.org/only-sh --setup 'echo set up; export A=b'"
     with in_terminal(rig, line) as terminal:
         terminal.shows("Waiting:")
@@ -46,16 +53,14 @@ def test_a_shell_is_a_terminal_that_outlasts_its_connection(lab_on_nodes):
         terminal.shows("again-42")
         terminal.type("exit $mine\r")
         assert terminal.finish() == 43
-    assert [each["exit_status"] for each in rig.wait_until(name, state="failed")["attempts"]] == [
-        43
-    ]
+    assert rig.endings(name) == [("failed", 43)]
     (log,) = (rig.share / "ada" / ".clustergen" / "logs").rglob("*.log")
     assert "set up" in log.read_text()
     assert "again" not in log.read_text()
 
 
-def test_a_command_has_its_own_streams_and_a_session_ends_by_itself(lab_on_nodes):
-    rig, sent = lab_on_nodes, os.urandom(6 << 20)
+def a_command_has_its_own_streams_and_a_session_ends_by_itself(rig):
+    sent = os.urandom(6 << 20)
     idle = detached(rig, "shell --idle-minutes 0.05")
     assert idle["machine_hourly"] > 0
     line = f"shell {SMALL} --name pipes --image example.org/non-root --idle-minutes 0.01"
@@ -68,18 +73,15 @@ def test_a_command_has_its_own_streams_and_a_session_ends_by_itself(lab_on_nodes
     assert "idle" in attempt["reason"]
 
     missing = rig.run("ada", f"shell {SMALL} --name pipes", "pyhton")
-    assert (missing.status, missing.out, rig.jobs()) == (127, "", [idle["name"]])
+    assert (missing.status, missing.out, "pipes" in rig.jobs()) == (127, "", False)
     detached(rig, "shell --name evicted")
     rig.evict("evicted")
     assert rig.wait_until("evicted", state="failed")["attempts"][0]["ending"] == "preempted"
     assert rig.pods("evicted") == []
 
 
-def test_a_running_job_can_be_entered_and_its_port_follows_a_restart(lab_on_nodes):
-    rig = lab_on_nodes
+def a_running_job_can_be_entered_and_its_port_follows_a_restart(rig):
     rig.submit("web", "sh", "-c", SERVE, flags="--setup 'export FROM_SETUP=yes'")
-    rig.submit("waits", flags="--gpu l4")
-    assert rig.run("ada", "job exec waits", "true").status == 1
     rig.wait_until("web", state="running")
     with on_pipes(rig, "job forward web 0:8000 --format json") as forward:
         report = first_report(forward)
@@ -99,14 +101,20 @@ def test_a_running_job_can_be_entered_and_its_port_follows_a_restart(lab_on_node
             terminal.shows("40 90")
             assert terminal.finish() == 4
 
+        hangs_up = "trap 'touch /fs/ada/hung-up' HUP; echo; sleep 600"
+        with on_pipes(rig, "job exec web", "sh", "-c", hangs_up) as child:
+            child.stdout.readline()
+        eventually((rig.share / "ada" / "hung-up").exists, "the command to end with its client")
+
         rig.evict("web")
         eventually(lambda: get(report["link"]) == (200, b"attempt 2\n"), "the second attempt")
         rig.run("ada", "job cancel web")
         assert forward.wait(120) == 0
+    assert rig.run("ada", "job exec web", "true").status == 1
 
 
 @pytest.mark.long
-def test_a_session_that_cannot_start_or_is_given_up_leaves_no_job(lab_on_nodes):
+def test_failed_starts_and_the_rarer_paths(lab_on_nodes):
     rig = lab_on_nodes
     with on_pipes(rig, f"shell {SMALL} --gpu l4", "true") as child:
         while b"Waiting" not in (line := child.stderr.readline()):
@@ -133,10 +141,34 @@ def test_a_session_that_cannot_start_or_is_given_up_leaves_no_job(lab_on_nodes):
         assert terminal.finish() != 0
     assert (rig.share / "ada" / "saved").exists()
 
+    with in_terminal(rig, f"shell {SMALL} --name first") as terminal:
+        terminal.type("echo $((6 * 7))\r")
+        terminal.shows(" 42")
+        second = rig.run("ada", f"shell {SMALL} --detach --format json")
+        assert (second.json["joined"], "job cancel first" in second.err) == (False, True)
+        assert rig.run("ada", "notebook --name first").status == 1
+    rig.submit("waits", flags="--gpu l4")
+    assert rig.run("ada", "job forward waits 0:80").status == 1
+    rig.submit("array", "sleep", "600", flags="--array 2")
+    rig.wait_until("array", running=2)
+    index = ("sh", "-c", "echo $JOB_COMPLETION_INDEX")
+    assert rig.run("ada", "job exec array --task 1", *index).out == "1\n"
+    assert rig.run("ada", "job exec array --task 2", *index).status == 1
+    assert rig.run("ada", "job exec array", "pyhton").status == 127
+    rig.run("ada", f"job cancel array first {second.json['name']}")
+
+    Path("code").mkdir()
+    Path("code/notes.txt").write_text("sent")
+    copied = rig.run("ada", f"shell {SMALL} --name copy --workdir code", "sh", "-c", "pwd; cat *")
+    assert copied.out == "/fs/ada/jobs/copy\nsent"
+    with on_pipes(rig, f"shell {SMALL}") as child:
+        assert (child.communicate(b"echo script; exit 2")[0], child.returncode) == (b"script\n", 2)
+
     rig.plane.kubectl("create", "job", "plain", "-nada", "--image=busybox", "--", "sleep", "600")
     rig.wait_until("plain", state="running")
     with on_pipes(rig, "job exec plain", "cat") as child:
         assert child.communicate(b"in")[0] == b"in"
     rig.use_spec(nfs=None)
+    assert "share" in rig.run("ada", "tensorboard :runs").err
     script = rig.run("ada", f"shell {SMALL} --format json", "sh", "-c", "pwd").json
     assert (script["stdout"], script["exit_status"]) == ("/\n", 0)

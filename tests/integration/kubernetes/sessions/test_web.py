@@ -43,10 +43,13 @@ def assert_is_nowhere(token, rig):
     assert not [log for log in logs if token in log.read_text()]
 
 
-def test_a_notebook_needs_its_token_and_a_cell_outlasts_ctrl_c_and_the_idle_time(
-    lab_on_nodes, package_index
-):
-    rig = lab_on_nodes
+def test_jupyter_and_tensorboard(lab_on_nodes, package_index):
+    """The checks share one cluster, which is slow to start."""
+    a_notebook_needs_its_token_and_a_cell_outlasts_ctrl_c_and_the_idle_time(lab_on_nodes)
+    tensorboard_shows_a_folder_behind_a_token(lab_on_nodes)
+
+
+def a_notebook_needs_its_token_and_a_cell_outlasts_ctrl_c_and_the_idle_time(rig):
     with on_pipes(rig, f"notebook {SMALL} --idle-minutes 0.3 --format json") as child:
         report = first_report(child)
         name, (site, token) = report["name"], parts_of(report["link"])
@@ -69,11 +72,11 @@ def test_a_notebook_needs_its_token_and_a_cell_outlasts_ctrl_c_and_the_idle_time
     assert_is_nowhere(token, rig)
 
 
-def test_tensorboard_shows_a_folder_behind_a_token(lab_on_nodes, package_index):
-    rig = lab_on_nodes
+def tensorboard_shows_a_folder_behind_a_token(rig):
+    earlier = rig.jobs()
     rig.use_spec(jobs=None)
     missing = rig.run("ada", "tensorboard :runs")
-    assert (missing.status, "/fs/ada/runs" in missing.err, rig.jobs()) == (1, True, [])
+    assert (missing.status, "/fs/ada/runs" in missing.err, rig.jobs()) == (1, True, earlier)
     (rig.share / "ada" / "runs").mkdir()
     with on_pipes(rig, "tensorboard :runs --format json") as child:
         report = first_report(child)
@@ -88,4 +91,4 @@ def test_tensorboard_shows_a_folder_behind_a_token(lab_on_nodes, package_index):
         assert_is_nowhere(token, rig)
         os.killpg(child.pid, signal.SIGINT)
         assert child.wait(60) == 0
-    assert rig.jobs() == []
+    assert rig.jobs() == earlier
