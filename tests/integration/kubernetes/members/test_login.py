@@ -87,6 +87,9 @@ def test_a_member_needs_only_the_name(
     assert causes("pinned") == ["scaling-up"]
     build_pools(L4, V100)
     assert (submit("--gpu t4")["ok"], causes("pinned")) == (False, ["no-such-gpu"])
+    (tmp_path / "old.yaml").write_text(spec(**jobs.KEYS))
+    listed = ask(f"status -f {tmp_path}/old.yaml")["pools"]
+    assert [pool["name"] for pool in listed] == ["l4", "default"]
     hold(pools=[L4, V100], jobs={"image": "theirs", "task_hours": 1})
     assert submit("--gpu v100")["pool"] == "v100"
     assert submit("--gpu v100 --dry-run")["pool"] == "v100"
