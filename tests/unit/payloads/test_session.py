@@ -213,3 +213,21 @@ def test_only_a_session_in_which_nothing_happens_is_idle(start, keyboard):
     assert [name for name, pod in at_work.items() if pod.report.exists()] == []
     for name, pod in unused.items():
         assert (name, pod.server.wait(60), pod.report.read_text()) == (name, 0, "idle")
+
+
+def test_the_images_own_tensorboard_is_used_and_gets_the_setuptools_that_it_lacks(tmp_path):
+    """Scripts stand in for TensorBoard 2.20 and for pip, which the tests' index does not serve."""
+    write_files(tmp_path / "session", payloads_in("session"))
+    scripts = {
+        "python": f'echo "$@" >>{tmp_path}/asked',
+        "tensorboard": "[ -e asked ] || { echo \"No module named 'pkg_resources'\"; exit 1; }\n"
+        f'exec {sys.executable} -m http.server --bind 127.0.0.1 "${{3#--port=}}"',
+    }
+    write_files(tmp_path / "bin", {name: f"#!/bin/sh\n{text}\n" for name, text in scripts.items()})
+    write_files(tmp_path / "data", {"environment": ""})
+    for program in (tmp_path / "bin").iterdir():
+        program.chmod(0o755)
+    program = f"from session.programs import *; TensorBoard({{'PATH': '{tmp_path}/bin'}}, '.')"
+    subprocess.run([*ALONE, sys.executable, "-Sc", program], cwd=tmp_path, check=True)
+    asked = (tmp_path / "asked").read_text().splitlines()
+    assert [line.split()[-1] for line in asked if "install" in line] == ["setuptools<81"]

@@ -172,3 +172,34 @@ def test_failed_starts_and_the_rarer_paths(lab_on_nodes):
     assert "share" in rig.run("ada", "tensorboard :runs").err
     script = rig.run("ada", f"shell {SMALL} --format json", "sh", "-c", "pwd").json
     assert (script["stdout"], script["exit_status"]) == ("/\n", 0)
+
+
+@pytest.mark.long
+def test_a_command_outlasts_an_outage_and_a_closed_terminal_but_not_ctrl_c(lab_on_nodes):
+    rig = lab_on_nodes
+    script = "echo started-$((6 * 7)); read line; echo got-$line; sleep 600"
+    with in_terminal(
+        rig, f"shell {SMALL} --name long --task-hours 1", "sh", "-c", script
+    ) as screen:
+        screen.shows("started-42")
+        config = Path(rig.flag("ada").partition("=")[2])
+        working = config.read_text()
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
+            config.write_text(working.replace(rig.plane.endpoint, nowhere))
+            kill_kubectl(screen.child.pid, "exec")
+            screen.shows("cannot be reached")
+        screen.type("this\r")
+        config.write_text(working)
+        screen.shows("got-this")
+        screen.child.kill(signal.SIGHUP)
+        assert screen.finish() == 130
+    assert rig.show("long")["state"] == "running"
+    with on_pipes(rig, f"shell {SMALL}", "sh", "-c", "echo; sleep 600") as child:
+        child.stdout.readline()
+        os.killpg(child.pid, signal.SIGINT)
+        assert child.wait(60) == 130
+    assert rig.jobs() == ["long"]
+    late = rig.run("ada", f"shell {SMALL} --task-hours 0.002 --name late", "sleep", "600")
+    assert (late.status, rig.endings("late")) == (143, [("timed-out", 143)])
