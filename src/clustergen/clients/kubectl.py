@@ -170,7 +170,7 @@ class Kubectl:
     ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Run a command in a pod, and yield its standard input and output.
 
-        The command ends with the block. If the block raises EOFError or BrokenPipeError, because
+        The command ends with the block. If the block raises EOFError or ConnectionError, because
         the command has ended first, kubectl's own account of that is raised instead.
         """
         with tempfile.TemporaryFile() as errors:
@@ -181,7 +181,7 @@ class Kubectl:
             assert child.stdout is not None
             try:
                 yield child.stdin, child.stdout
-            except (EOFError, BrokenPipeError):
+            except (EOFError, ConnectionError):
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(5)
                 errors.seek(0)

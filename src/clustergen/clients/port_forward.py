@@ -7,7 +7,8 @@ import subprocess
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 from clustergen.clients.kubectl import Kubectl, Object
 from clustergen.errors import UserError
@@ -70,3 +71,36 @@ def forwarding(
         if not listening.is_set():
             raise kubectl.explain("port-forward", "\n".join(said) or "no answer in 60 seconds")
         yield ended
+
+
+@contextmanager
+def connection(
+    kubectl: Kubectl, pod: Object, remote: int, lifeline: IO[bytes]
+) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Yield the streams to and from a pod's port. They are cut when `lifeline` ends.
+
+    kubectl can leave a connection hanging after the program in the pod has gone.
+    """
+    local = free_port(0, "try again")
+    with (
+        forwarding(kubectl, pod, local, remote, lambda: None),
+        socket.create_connection((LOOPBACK, local)) as link,
+    ):
+
+        def cut() -> None:
+            with suppress(OSError, ValueError):
+                lifeline.read(1)
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
+
+        threading.Thread(target=cut, daemon=True).start()
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        streams: Any = link.makefile("wb", 1 << 18), link.makefile("rb", 1 << 18)
+        try:
+            yield streams
+        finally:
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)  # Closing would wait to send what is buffered.
+            for stream in streams:
+                with suppress(OSError):
+                    stream.close()

@@ -15,10 +15,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
-    from clustergen.clients.workspace.tree_copy import PARTIAL, Peer, Receiver, Tally, send, walk
+    from clustergen.clients.workspace.tree_copy import (
+        BULK,
+        PARTIAL,
+        Peer,
+        Receiver,
+        Tally,
+        send,
+        walk,
+    )
 
 STALL_SECONDS = 60
 PATIENCE_SECONDS = 30 * 60  # The other end may be asking its user, or reading a large file.
@@ -42,11 +50,36 @@ class Stream(io.FileIO):
         return done
 
 
+def streams(output: int, input_: int) -> tuple[IO[bytes], IO[bytes]]:
+    writer, reader = Stream(output, "w", closefd=False), Stream(input_, "r", closefd=False)
+    return io.BufferedWriter(writer, 1 << 18), io.BufferedReader(reader, 1 << 18)
+
+
+class Client(Peer):
+    """Before the first large archive, the client is offered a port, and a token to show there."""
+
+    has_offer = False
+
+    def expect(self, size: int) -> None:
+        if size < BULK or self.has_offer:
+            return
+        import socket
+
+        self.has_offer, token = True, os.urandom(16).hex()
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            self.say([listener.getsockname()[1], token])
+            has_connected = self.hear()
+            while has_connected:
+                with listener.accept()[0] as connection:
+                    if connection.recv(len(token), socket.MSG_WAITALL) == token.encode():
+                        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                        self.output, self.input = streams(*[connection.detach()] * 2)
+                        return
+
+
 class Server:
     def __init__(self) -> None:
-        output, input_ = Stream(1, "w"), Stream(0, "r")
-        self.peer = Peer(io.BufferedWriter(output, 1 << 18), io.BufferedReader(input_, 1 << 18))
-        self.tally = Tally()
+        self.peer, self.tally = Client(*streams(1, 0)), Tally()
         self.claimed: list[str] = []  # These folders are removed at the end.
 
     def find(self, patterns: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
@@ -162,7 +195,7 @@ def main() -> None:
     threading.Thread(target=server.watch, daemon=True).start()
     try:
         server.serve()
-    except (EOFError, BrokenPipeError):
+    except (EOFError, ConnectionError):
         os._exit(0)
     except OSError as error:
         fail(error.errno, error.strerror or str(error), error.filename)

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from clustergen.clients.workspace import (
     OWN_FOLDER,
     Workspace,
@@ -79,6 +77,8 @@ def timestamp() -> str:
 @contextmanager
 def locked(workspace: Workspace, command: str) -> Iterator[None]:
     """Lock the folder. The system drops the lock when this process ends, so none goes stale."""
+    from filelock import FileLock, Timeout
+
     lock = FileLock(path(workspace, "lock"))
     try:
         lock.acquire(blocking=False)

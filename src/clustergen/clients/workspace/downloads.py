@@ -10,8 +10,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from clustergen.clients.workspace import Workspace, failure
 from clustergen.errors import UserError
 
@@ -48,6 +46,8 @@ class DownloadFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
         self._files.commit({f"{MARKER}/.gitignore": "*\n"})
         try:
             with FileLock(self.folder / MARKER / "lock", blocking=False):

@@ -22,6 +22,7 @@ from typing import IO, Any, NamedTuple
 
 BATCH = 20_000  # Memory grows with this, and not with the number of files.
 CHUNK = 1 << 20  # A file that is larger than this can resume in the middle.
+BULK = 32 * CHUNK  # For more bytes than this, it pays to set up a faster stream.
 PARTIAL = re.compile(r"\.clustergen-partial-([0-9a-f]{16})-[0-9a-f]{8}")
 
 # These are GNU tar's types. A member may continue a file from an earlier archive.
@@ -50,22 +51,25 @@ Source = tuple[str, Entry]  # An entry is read from this path.
 
 
 class Peer:
-    """The other end of a copy. Both methods raise EOFError once it has gone."""
+    """The other end of a copy. Reading raises EOFError once it has gone."""
 
     def __init__(self, output: IO[bytes], input_: IO[bytes]) -> None:
-        self.output, self._input = output, input_
+        self.output, self.input = output, input_
 
     def say(self, message: Any) -> None:
         self.output.write(json.dumps(message).encode() + b"\n")
         self.output.flush()
 
     def hear(self) -> Any:
-        if not (line := self._input.readline()).endswith(b"\n"):
+        if not (line := self.input.readline()).endswith(b"\n"):
             raise EOFError
         return json.loads(line)
 
+    def expect(self, size: int) -> None:
+        """Both ends call this before an archive with that many bytes, and may change streams."""
+
     def read(self, size: int) -> bytes:
-        if len(data := self._input.read(size)) < size:
+        if len(data := self.input.read(size)) < size:
             raise EOFError
         return data
 
@@ -140,7 +144,8 @@ def send(sources: Iterable[Source], peer: Peer, tally: Tally) -> None:
         wanted, links = peer.hear()
         tally.wanted += len(wanted) + links
         tally.copied += links
-        tally.wanted_bytes += sum(batch[at][1].size - have for at, have, _ in wanted)
+        tally.wanted_bytes += (size := sum(batch[at][1].size - have for at, have, _ in wanted))
+        peer.expect(size)
         for at, have, checksum in wanted:
             _send_file(batch[at], have, checksum, peer.output, tally)
         peer.output.write(_END)
@@ -265,7 +270,7 @@ class Receiver:
     def _choose(self, batch: list[Entry]) -> dict[str, _Wanted]:
         """Make the folders and links, and ask for the files that differ."""
         tally, wanted, answer, links = self._tally, {}, [], self._tally.copied
-        needed = replaced = 0
+        size = needed = replaced = 0
         for at, entry in enumerate(batch):
             tally.steps += 1
             tally.listed += not stat.S_ISDIR(entry.mode)
@@ -277,7 +282,7 @@ class Receiver:
             if found:
                 wanted[entry.name] = found
                 answer.append((at, found.have, self._checksum_of(found)))
-                tally.wanted_bytes += entry.size - found.have
+                size += entry.size - found.have
                 needed += entry.size - found.have - old_size
                 replaced = max(replaced, old_size)
         free = shutil.disk_usage(self._top).free
@@ -285,7 +290,9 @@ class Receiver:
             raise NoRoomError(needed + replaced, free)
         links = tally.copied - links
         tally.wanted += len(wanted) + links
+        tally.wanted_bytes += size
         self._peer.say([answer, links])
+        self._peer.expect(size)
         return wanted
 
     def _examine(self, entry: Entry) -> tuple[int, _Wanted | None]:

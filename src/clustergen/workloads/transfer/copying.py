@@ -98,7 +98,7 @@ def _run(share: Remote, request: CopyRequest, route: Route, tally: Tally) -> Non
             share.download(route.roots, route.folder, tally)
         else:
             vars(tally).update(share.call("copy", route.roots, route.folder))
-    except BrokenPipeError:
+    except ConnectionError:
         raise
     except OSError as error:
         if request.is_from_share:

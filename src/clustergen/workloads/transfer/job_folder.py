@@ -30,7 +30,7 @@ def send(session: ClusterSession, job: Workload, code: Code, tally: Tally, note:
             )
         try:
             share.upload(_sources(code.selection), job.folder, tally)
-        except BrokenPipeError:
+        except ConnectionError:
             raise
         except OSError as error:
             raise workspace.failure("read", code.selection.folder, error) from None

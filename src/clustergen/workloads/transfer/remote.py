@@ -4,11 +4,12 @@ import errno
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from clustergen.clients import port_forward
 from clustergen.clients.kubectl import ForbiddenError, KubectlError
 from clustergen.clients.workspace import tree_copy
 from clustergen.clients.workspace.tree_copy import Peer, Source, Tally
@@ -18,6 +19,8 @@ from clustergen.text import nearest, quoted
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs.helper_pod import HelperPod, Note, ShareError
 from clustergen.workloads.model import ShareMounts
+
+Streams = tuple[IO[bytes], IO[bytes]]
 
 _HINTS = {
     errno.ENOSPC: "`clustergen status` shows how full it is; free some room with `clustergen rm`, "
@@ -34,6 +37,28 @@ class ConnectionLostError(UserError):
 class Found(NamedTuple):
     path: str
     is_folder: bool
+
+
+class _Pod(Peer):
+    """A large archive goes through `kubectl port-forward`, which is twice as fast as `exec`."""
+
+    def __init__(self, streams: Streams, connect: Callable[[int], Streams]) -> None:
+        super().__init__(*streams)
+        self._connect, self._has_offer = connect, False
+
+    def expect(self, size: int) -> None:
+        if size < tree_copy.BULK or self._has_offer:
+            return
+        self._has_offer, (port, token) = True, self.hear()
+        try:
+            output, input_ = self._connect(port)
+        except (UserError, OSError):  # The slower way still works.
+            self.say(False)
+            return
+        output.write(token.encode())
+        output.flush()
+        self.say(True)
+        self.output, self.input = output, input_
 
 
 class Remote:
@@ -86,10 +111,16 @@ class Remote:
 def connected(session: ClusterSession, note: Note) -> Iterator[Remote]:
     share, is_reached = session.share, False
     program = Path(tree_copy.__file__).read_text("utf-8") + payload("share_files.py")
+    helper = HelperPod(session, share, note)
     try:
-        with HelperPod(session, share, note).running(program) as (output, input_):
+        with helper.running(program) as streams, ExitStack() as stack:
+
+            def connect(port: int) -> Streams:
+                link = port_forward.connection(session.kubectl, helper.pod, port, streams[1])
+                return stack.enter_context(link)
+
             is_reached = True
-            yield Remote(share, Peer(output, input_))
+            yield Remote(share, _Pod(streams, connect))
     except ForbiddenError:
         raise
     except KubectlError as error:

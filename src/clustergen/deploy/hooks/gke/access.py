@@ -3,7 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -12,11 +12,13 @@ from clustergen.clients.google import Google, GoogleError
 from clustergen.clients.kubectl import Kubectl
 from clustergen.clients.logins import AGAIN, SavedLogin
 from clustergen.clients.workspace import OWN_FOLDER, Workspace, data_dir, is_utf8
-from clustergen.deploy.deployment import Deployment
 from clustergen.errors import UserError
 from clustergen.kinds.gke.render import control_plane
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terraform.records import dig
+
+if TYPE_CHECKING:
+    from clustergen.deploy.deployment import Deployment
 
 _FILE = "kubeconfig"
 DEFAULT_NAMESPACE = "default"
@@ -34,7 +36,7 @@ class FromGoogle(NamedTuple):
     pools: frozenset[str]
 
 
-def write_from_state(deployment: Deployment) -> Path:
+def write_from_state(deployment: "Deployment") -> Path:
     """Write the kubeconfig for `default`, where manifests go if they name no namespace."""
     cluster = deployment.existing.get(control_plane.ADDRESS, {})
     certificate = dig(cluster, "master_auth.cluster_ca_certificate")
@@ -93,7 +95,7 @@ def kubectl(workspace: Workspace, kubeconfig: Path) -> Kubectl:
     return Kubectl(kubeconfig, data_dir.path(data_dir.writable(workspace), "kubectl-cache"))
 
 
-def connect(deployment: Deployment, kubeconfig: Path | None) -> Kubectl:
+def connect(deployment: "Deployment", kubeconfig: Path | None) -> Kubectl:
     """Return a kubectl that has reached the cluster, by default with its own kubeconfig."""
     client = kubectl(deployment.workspace, kubeconfig or write_from_state(deployment))
     client.ping()
