@@ -30,6 +30,9 @@ _UNREACHABLE_PATTERNS = (
     "no answer",
     "deadline exceeded",
     "Client.Timeout",
+    "connection reset by peer",
+    "(ServiceUnavailable)",
+    "No agent available",  # GKE's tunnel to its nodes is being replaced.
 )
 _DENIAL = re.compile(r'User "(.*?)" cannot (\w+) resource "(.*?)"(?:.*? namespace "(.*?)")?')
 
@@ -337,7 +340,8 @@ def _explain(error: KubectlError, own_namespace: str) -> KubectlError:
     """Classify and reword a failure. `own_namespace` is empty unless the user is a member."""
     output = " ".join(error.message.split()).split(" failed: ", 1)[-1].removeprefix("error: ")
     if "getting credentials" in output:
-        return KubectlError(
+        # `clustergen token` says so if a laptop has woken before its network.
+        return (UnreachableError if "cannot reach " in output else KubectlError)(
             f"kubectl got no credential: {output}", "fix the error above, then try again"
         )
     if "Unauthorized" in output or "must be logged in" in output:

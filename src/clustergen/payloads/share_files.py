@@ -4,6 +4,7 @@ Each line of input names a method of `Server`, with its arguments, and gets one 
 An error ends the program, with a line on standard error.
 """
 
+import errno
 import glob
 import io
 import json
@@ -20,10 +21,11 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn
 if TYPE_CHECKING:
     from clustergen.clients.workspace.tree_copy import (
         BULK,
-        PARTIAL,
+        UNLISTED,
         Peer,
         Receiver,
         Tally,
+        refreshed,
         send,
         walk,
     )
@@ -77,6 +79,11 @@ class Client(Peer):
                         return
 
 
+def sources(roots: list[tuple[str, str]], tally: Tally) -> Iterator[Any]:
+    is_nfs = b" nfs" in Path("/proc/mounts").read_bytes()
+    return refreshed(walk(roots, tally)) if is_nfs else walk(roots, tally)
+
+
 class Server:
     def __init__(self) -> None:
         self.peer, self.tally = Client(*streams(1, 0)), Tally()
@@ -84,6 +91,10 @@ class Server:
 
     def find(self, patterns: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
         """Return each path's matches, and whether each is a folder or a link to one."""
+        # NFS remembers for a minute that a name was missing, unless its folder is opened.
+        for folder in sorted({each for path, _ in patterns for each in Path(path).parents}):
+            with suppress(OSError):
+                os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
         found = (
             [path] if os.path.lexists(path) else sorted(glob.glob(path)) if may_match else []
             for path, may_match in patterns
@@ -94,7 +105,7 @@ class Server:
         """Return the name, mode, size, time and link of the path, or of each entry in it."""
         paths, found = [path], []
         if as_folder:
-            paths = [f"{path}/{name}" for name in os.listdir(path) if not PARTIAL.fullmatch(name)]
+            paths = [f"{path}/{name}" for name in os.listdir(path) if not UNLISTED.fullmatch(name)]
         for each in paths:
             self.tally.steps += 1
             with suppress(FileNotFoundError):
@@ -110,14 +121,22 @@ class Server:
                 files, size = files + 1, size + status.st_size
         return files, size
 
-    def remove(self, paths: list[str]) -> None:
+    def remove(self, paths: list[str]) -> str:
+        """Return the first path that stays because a program is using it, if there is one."""
+        in_use = ""
         for each, status in (found for path in paths for found in self._below(path)):
-            with suppress(FileNotFoundError):
+            try:
                 (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(each)
+            except OSError as error:
+                if error.errno in (errno.ENOTEMPTY, errno.EBUSY):
+                    in_use = in_use or each
+                elif error.errno not in (errno.ENOENT, errno.ESTALE):
+                    raise
+        return in_use
 
     def send(self, roots: list[tuple[str, str]]) -> dict[str, Any]:
         self.tally = Tally()
-        send(walk(roots, self.tally), self.peer, self.tally)
+        send(sources(roots, self.tally), self.peer, self.tally)
         return vars(self.tally)
 
     def receive(self, folder: str) -> dict[str, Any]:
@@ -131,7 +150,9 @@ class Server:
         sender = Peer(open(up_out, "wb"), open(down_in, "rb"))  # noqa: SIM115
         receiver = Peer(open(down_out, "wb"), open(up_in, "rb"))  # noqa: SIM115
         self.tally, sent = Tally(), Tally()
-        threading.Thread(target=send, args=(walk(roots, sent), sender, sent), daemon=True).start()
+        threading.Thread(
+            target=send, args=(sources(roots, sent), sender, sent), daemon=True
+        ).start()
         Receiver(folder, receiver, self.tally, for_all=True).receive()
         self.tally.add_remarks(vars(sent))
         return vars(self.tally)

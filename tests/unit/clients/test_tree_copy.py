@@ -1,6 +1,8 @@
 """These tests run both ends of a copy in this process, through pipes."""
 
+import errno
 import io
+import itertools
 import json
 import os
 import stat
@@ -96,7 +98,7 @@ def test_the_files_travel_as_an_archive_that_tar_reads(source, tmp_path):
     names = ["a", "n" * 200]
     for name in names:
         (source / name).write_text(name)
-    out, answer = io.BytesIO(), io.BytesIO(b"[[[1, 0, 0], [2, 0, 0]], 0]\n")
+    out, answer = io.BytesIO(), io.BytesIO(b"[[[1, 0, 0, 0], [2, 0, 0, 0]], 0]\n")
     tree_copy.send(tree_copy.walk([(str(source), "")], Tally()), Peer(out, answer), Tally())
     archive = out.getvalue().partition(b"\n")[2]
     subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True, capture_output=True)
@@ -160,12 +162,58 @@ def test_a_partial_file_is_not_copied_onward(source, target, tmp_path):
 
 
 @pytest.mark.parametrize("size", [10, 3 * CHUNK, 4 * CHUNK])
-def test_a_checkpoint_that_is_rewritten_meanwhile_is_not_kept(source, target, size):
+def test_a_checkpoint_that_is_rewritten_meanwhile_is_sent_again(source, target, size):
     checkpoint = source / "model.pt"
     checkpoint.write_bytes(b"a" * 3 * CHUNK)
     os.utime(checkpoint, (0, 0))
     tally = copy(source, target, once_past(CHUNK, lambda: checkpoint.write_bytes(b"b" * size)))
-    assert ([name for name, _ in tally.problems], contents(target)) == (["model.pt"], {})
+    assert (tally.failed, (target / "model.pt").read_bytes()) == (0, b"b" * size)
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_half_saved_checkpoint_does_not_replace_a_whole_one(
+    source, target, monkeypatch, is_finished
+):
+    checkpoint = source / "model.pt"
+    checkpoint.write_bytes(b"a" * 3 * CHUNK)
+    copy(source, target)
+    checkpoint.write_bytes(b"b" * CHUNK)
+    save = (lambda _: checkpoint.write_bytes(b"b" * 3 * CHUNK)) if is_finished else lambda _: None
+    monkeypatch.setattr(tree_copy.time, "sleep", save)
+    assert copy(source, target).failed == (not is_finished)
+    assert (target / "model.pt").read_bytes() == (b"b" if is_finished else b"a") * 3 * CHUNK
+    os.utime(checkpoint, (0, 0))
+    assert (copy(source, target).failed, contents(target)) == (0, contents(source))
+
+
+def test_a_file_that_goes_stale_on_nfs_is_read_again(source, target, monkeypatch):
+    (source / "model.pt").write_bytes(os.urandom(3 * CHUNK))
+    read, calls = os.read, itertools.count()
+
+    def read_from_nfs(file, size):
+        if next(calls) == 1:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return read(file, size)
+
+    monkeypatch.setattr(os, "read", read_from_nfs)
+    assert (copy(source, target).failed, contents(target)) == (0, contents(source))
+
+
+def test_a_recent_file_is_asked_about_again(source):
+    (source / "metrics").write_text("old")
+    listed = list(tree_copy.walk([(str(source / "metrics"), "metrics")], Tally()))
+    (source / "metrics").write_text("newer")
+    assert [entry.size for _, entry in tree_copy.refreshed(listed)] == [5]
+
+
+def test_names_that_differ_in_case_collide_only_on_a_disk_that_ignores_it(
+    source, tmp_path, monkeypatch
+):
+    for name in ("A.png", "a.png"):
+        (source / name).touch()
+    assert (copy(source, tmp_path / "a").failed, contents(tmp_path / "a")) == (0, contents(source))
+    monkeypatch.setattr(Receiver, "_ignores_case", True)
+    assert (copy(source, tmp_path / "b").failed, len(contents(tmp_path / "b"))) == (1, 1)
 
 
 def test_a_log_that_grows_meanwhile_is_kept_up_to_there(source, target):

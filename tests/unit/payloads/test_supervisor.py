@@ -211,5 +211,11 @@ def test_the_command_follows_only_a_setup_that_worked(
 
 def test_a_model_that_the_image_has_is_not_hidden_by_the_cache_on_the_share(load, tmp_path):
     (tmp_path / ".cache/huggingface").mkdir(parents=True)
-    variables = load("runtime")._caches("/fs/ada/.cache", tmp_path)
+    variables = load("runtime")._caches("/fs/ada/.cache", tmp_path, {})
     assert ("HF_HOME" in variables, variables["TORCH_HOME"][:15]) == (False, "/fs/ada/.cache/")
+
+
+def test_a_login_to_hugging_face_is_not_kept_on_the_share(load, tmp_path):
+    caches = load("runtime")._caches
+    assert caches("/fs/ada/.cache", tmp_path, {})["HF_TOKEN_PATH"].startswith(str(tmp_path))
+    assert "HF_TOKEN_PATH" not in caches("/fs/ada/.cache", tmp_path, {"HF_HOME": "/fs/ada/hf"})

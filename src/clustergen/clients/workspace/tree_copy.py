@@ -14,16 +14,21 @@ import re
 import shutil
 import stat
 import struct
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
 BATCH = 20_000  # Memory grows with this, and not with the number of files.
 CHUNK = 1 << 20  # A file that is larger than this can resume in the middle.
 BULK = 32 * CHUNK  # For more bytes than this, it pays to set up a faster stream.
+SETTLE_SECONDS = 10
 PARTIAL = re.compile(r"\.clustergen-partial-([0-9a-f]{16})-[0-9a-f]{8}")
+# NFS gives the second kind of name to a file that has been removed, and is still open.
+UNLISTED = re.compile(rf"{PARTIAL.pattern}|\.nfs[0-9a-f]{{16,}}")
 
 # These are GNU tar's types. A member may continue a file from an earlier archive.
 _WHOLE, _CONTINUED, _LONG_NAME = b"0", b"M", b"L"
@@ -33,6 +38,8 @@ _END = bytes(2 * _BLOCK)
 # A header has the name; the mode and the owner; the size; the time; a checksum; the type; a magic.
 _HEADER = struct.Struct("100s 24s 12s 12s 8s c 100x 8s 247x")
 _MOST_REMARKS = 100
+_GONE = (errno.ENOENT, errno.ESTALE)
+_SYNC_BYTES = 64 * CHUNK
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
 # File systems keep times in these steps, in nanoseconds.
 _TIME_STEPS = (1, 100, 1000, 10**7, 10**9, 2 * 10**9)
@@ -45,6 +52,15 @@ class Entry(NamedTuple):
     size: int
     mtime_ns: int
     link: str
+
+
+class Request(NamedTuple):
+    """The receiver asks for the file at this place in the batch."""
+
+    at: int
+    have: int  # It has this many bytes of it from an interrupted copy, with this checksum.
+    checksum: int
+    old_size: int  # The file replaces one of this size.
 
 
 Source = tuple[str, Entry]  # An entry is read from this path.
@@ -130,9 +146,23 @@ def _files_in(
             tally.steps += 1
             if each.is_dir(follow_symlinks=False):
                 folders.append((each.path, prefix + each.name))
-            elif not PARTIAL.fullmatch(each.name):
-                with suppress(FileNotFoundError):  # A running job has just removed it.
+            elif not UNLISTED.fullmatch(each.name):
+                try:
                     yield describe(each.path, prefix + each.name, each.stat(follow_symlinks=False))
+                except OSError as error:
+                    if error.errno not in _GONE:  # A running job may just have removed it.
+                        tally.fail(prefix + each.name, error)
+
+
+def refreshed(sources: Iterable[Source]) -> Iterator[Source]:
+    """Ask an NFS server again about each file that has changed in the last day."""
+    since = time.time_ns() - 86_400 * 10**9
+    for path, entry in sources:
+        current = path, entry
+        if stat.S_ISREG(entry.mode) and entry.mtime_ns > since:
+            with suppress(OSError):
+                current = describe(path, entry.name, _fresh_status(path))
+        yield current
 
 
 def send(sources: Iterable[Source], peer: Peer, tally: Tally) -> None:
@@ -141,13 +171,14 @@ def send(sources: Iterable[Source], peer: Peer, tally: Tally) -> None:
     while batch := list(islice(ordinary, BATCH)):
         peer.say([entry for _, entry in batch])
         tally.listed += sum(not stat.S_ISDIR(entry.mode) for _, entry in batch)
-        wanted, links = peer.hear()
+        answer, links = peer.hear()
+        wanted = [Request(*fields) for fields in answer]
         tally.wanted += len(wanted) + links
         tally.copied += links
-        tally.wanted_bytes += (size := sum(batch[at][1].size - have for at, have, _ in wanted))
+        tally.wanted_bytes += (size := sum(batch[each.at][1].size - each.have for each in wanted))
         peer.expect(size)
-        for at, have, checksum in wanted:
-            _send_file(batch[at], have, checksum, peer.output, tally)
+        for request in wanted:
+            _send_file(batch[request.at], request, peer.output, tally)
         peer.output.write(_END)
     peer.say([])
 
@@ -159,31 +190,79 @@ def _is_ordinary(entry: Entry, tally: Tally) -> bool:
     return False
 
 
-def _send_file(source: Source, have: int, checksum: int, out: IO[bytes], tally: Tally) -> None:
-    path, entry = source
-    tally.steps += 1
+def _send_file(source: Source, request: Request, out: IO[bytes], tally: Tally) -> None:
+    path, name = source[0], source[1].name
+    for _ in range(2):
+        tally.steps += 1
+        try:
+            if request.old_size >= CHUNK and not _has_settled(path, request.old_size, tally):
+                break
+            file = os.open(path, os.O_RDONLY | _BINARY | _NO_FOLLOW)
+        except OSError as error:
+            if error.errno in _GONE:
+                return tally.note(name, "was removed before it could be copied")
+            return tally.fail(name, error)
+        try:
+            if _try_to_send(name, file, request, out, tally):
+                tally.copied += 1
+                return None
+        except OSError as error:
+            if error.errno not in _GONE:
+                raise
+        finally:
+            os.close(file)
+        out.write(_header(name, _WITHDRAWN, 0))
+        request = request._replace(have=0)
+    return tally.fail(name, "It is being rewritten; try again in a moment")
+
+
+def _has_settled(path: str, old_size: int, tally: Tally) -> bool:
+    """Wait while a file is smaller than its old copy and is new, as a half-saved checkpoint is."""
+    for _ in range(4 * SETTLE_SECONDS):
+        status = _fresh_status(path)
+        if status.st_size >= old_size or abs(time.time() - status.st_mtime) > SETTLE_SECONDS:
+            return True
+        tally.steps += 1
+        time.sleep(1)
+    return False
+
+
+def _try_to_send(name: str, file: int, request: Request, out: IO[bytes], tally: Tally) -> bool:
+    """Write the file's member. Return whether it has stayed the same or, like a log, only grown."""
+    before, have = os.fstat(file), request.have
+    size, start = before.st_size, _read(file, before.st_size)
+    if have and have <= size and _checksum(file, have, tally) == request.checksum:
+        is_whole = _write_member(name, _CONTINUED, file, size - have, b"", out, tally)
+    else:
+        tally.wanted_bytes += have
+        if have:
+            os.lseek(file, len(start), os.SEEK_SET)
+        is_whole = _write_member(name, _WHOLE, file, size, start, out, tally)
+    after = os.fstat(file)
+    if not is_whole or (after.st_size, after.st_mtime_ns) == (size, before.st_mtime_ns):
+        return is_whole
+    os.lseek(file, 0, os.SEEK_SET)
+    if request.old_size <= size < after.st_size and _read(file, len(start)) == start:
+        tally.note(name, "is still being written, so the copy lacks its end")
+        return True
+    return False
+
+
+def _read(file: int, most: int) -> bytes:
+    """Read up to a chunk. With NFS 3, a file that another machine replaces ends there."""
     try:
-        file = os.open(path, os.O_RDONLY | _BINARY | _NO_FOLLOW)
-    except FileNotFoundError:
-        return tally.note(entry.name, "was removed before it could be copied")
+        return os.read(file, min(most, CHUNK))
     except OSError as error:
-        return tally.fail(entry.name, error)
+        if error.errno not in _GONE:
+            raise
+        return b""
+
+
+def _fresh_status(path: str) -> os.stat_result:
+    """NFS remembers a file's size and time for up to a minute, unless the file is opened."""
+    file = os.open(path, os.O_RDONLY | _NO_FOLLOW)
     try:
-        before = os.fstat(file)
-        size, start = before.st_size, os.read(file, min(before.st_size, CHUNK))
-        if have and have <= size and _checksum(file, have, tally) == checksum:
-            is_whole = _write_member(entry.name, _CONTINUED, file, size - have, b"", out, tally)
-        else:
-            tally.wanted_bytes += have
-            if have:
-                os.lseek(file, len(start), os.SEEK_SET)
-            is_whole = _write_member(entry.name, _WHOLE, file, size, start, out, tally)
-        if is_whole and _is_intact(file, before, start, entry.name, tally):
-            tally.copied += 1
-            return None
-        tally.fail(entry.name, "It was rewritten while it was being copied")
-        out.write(_header(entry.name, _WITHDRAWN, 0))
-        return None
+        return os.fstat(file)
     finally:
         os.close(file)
 
@@ -196,25 +275,13 @@ def _write_member(
     left, is_whole = size - len(start), True
     tally.copied_bytes += len(start)
     while left:
-        if not (data := os.read(file, min(left, CHUNK))):
+        if not (data := _read(file, left)):
             data, is_whole = bytes(min(left, CHUNK)), False
         out.write(data)
         left -= len(data)
         tally.copied_bytes += len(data)
     out.write(bytes(-size % _BLOCK))
     return is_whole
-
-
-def _is_intact(file: int, before: os.stat_result, start: bytes, name: str, tally: Tally) -> bool:
-    """Return whether the file has stayed the same or, as a log does, has only grown."""
-    after = os.fstat(file)
-    if (after.st_size, after.st_mtime_ns) == (before.st_size, before.st_mtime_ns):
-        return True
-    os.lseek(file, 0, os.SEEK_SET)
-    has_only_grown = after.st_size > before.st_size and os.read(file, len(start)) == start
-    if has_only_grown:
-        tally.note(name, "is still being written, so the copy lacks its end")
-    return has_only_grown
 
 
 def _header(name: str, kind: bytes, size: int) -> bytes:
@@ -232,7 +299,7 @@ def _checksum(file: int, size: int, tally: Tally) -> int:
     """Return the checksum of the start of a file, and leave its position after that."""
     os.lseek(file, 0, os.SEEK_SET)
     value = 0
-    while size and (data := os.read(file, min(size, CHUNK))):
+    while size and (data := _read(file, size)):
         value, size = zlib.crc32(data, value), size - len(data)
         tally.steps += 1
     return value
@@ -271,17 +338,22 @@ class Receiver:
         """Make the folders and links, and ask for the files that differ."""
         tally, wanted, answer, links = self._tally, {}, [], self._tally.copied
         size = needed = replaced = 0
+        seen: set[str] = set()
         for at, entry in enumerate(batch):
             tally.steps += 1
             tally.listed += not stat.S_ISDIR(entry.mode)
             try:
+                folded, is_folder = entry.name.lower(), stat.S_ISDIR(entry.mode)
+                if folded in seen and not is_folder and self._ignores_case:
+                    raise OSError("Another name differs only in case, which this disk ignores")
+                seen.add(folded)
                 old_size, found = self._examine(entry)
             except OSError as error:
                 self._fail(entry.name, error)
                 continue
             if found:
                 wanted[entry.name] = found
-                answer.append((at, found.have, self._checksum_of(found)))
+                answer.append(Request(at, found.have, self._checksum_of(found), old_size))
                 size += entry.size - found.have
                 needed += entry.size - found.have - old_size
                 replaced = max(replaced, old_size)
@@ -294,6 +366,15 @@ class Receiver:
         self._peer.say([answer, links])
         self._peer.expect(size)
         return wanted
+
+    @cached_property
+    def _ignores_case(self) -> bool:
+        probe = f".clustergen-partial-{_key('')}-{self._suffix}"
+        os.close(os.open(self._top + probe, os.O_CREAT | os.O_EXCL))
+        try:
+            return os.path.lexists(self._top + probe.upper())
+        finally:
+            os.unlink(self._top + probe)
 
     def _examine(self, entry: Entry) -> tuple[int, _Wanted | None]:
         """Return the size of the file that is there, and what to fetch in its place."""
@@ -358,13 +439,15 @@ class Receiver:
         last = None  # This file is whole, but the next member may withdraw it.
         while True:
             name, kind, size = self._read_header()
-            if last and kind == _WITHDRAWN:
+            if last and (name, kind) == (last.entry.name, _WITHDRAWN):
                 os.unlink(last.partial)
             elif last:
                 self._commit(last)
             if not name:
                 return
-            last = None if kind == _WITHDRAWN else self._write(wanted.pop(name), kind, size)
+            last = None if kind == _WITHDRAWN else self._write(wanted[name], kind, size)
+            if last and last.have:  # If it is sent once more, there is nothing to continue.
+                wanted[name] = last._replace(have=0)
 
     def _read_header(self) -> tuple[str, bytes, int]:
         """Return the next member's name, type and size. The name is empty at the end."""
@@ -392,6 +475,9 @@ class Receiver:
                 self._tally.copied_bytes += len(data)
                 while data and file is not None:
                     data = data[os.write(file, data) :]
+                # Unwritten pages of NFS count against a pod's memory.
+                if self._open_to and file is not None and not (size - left) % _SYNC_BYTES:
+                    os.fsync(file)
             self._peer.read(-size % _BLOCK)
         except OSError:
             os.unlink(wanted.partial)  # It must not keep the last room on a full disk.

@@ -92,9 +92,17 @@ def create(google: Google, request: Request, ui: UI) -> Volume:
     query = {"instanceId": name} if api == "file" else {"requestId": str(uuid.uuid4())}
     with ui.progress(f"Making {volume.label}"):
         # A request that was cut off could still make the volume after the clean-up.
-        with process.deferring_interrupts():
-            operation = google.post(api, collection, request.body, **query)
-        google.wait(api, operation, request.path, LONGEST_SECONDS)
+        try:
+            with process.deferring_interrupts():
+                operation = google.post(api, collection, request.body, **query)
+            google.wait(api, operation, request.path, LONGEST_SECONDS)
+        except GoogleError as error:
+            if error.is_rate_limit or "RATE_EXCEEDED" in error.reason:
+                error.hint = (
+                    "wait ten minutes, and name all the paths in one command: Google makes six "
+                    "disks an hour from one snapshot"
+                )
+            raise
     return from_api(request.kind, request.path, google.get(api, request.path))
 
 

@@ -196,7 +196,9 @@ class Jupyter(WebServer):
         command = self._find("jupyter-lab", "jupyterlab", "jupyterlab")
         # This file takes the place of the image's own, which may turn the token off.
         config, token = private / "config.json", {"token": self._token}
-        config.write_text(json.dumps({"IdentityProvider": token, "ServerApp": token}))
+        config.write_text(
+            json.dumps(dict.fromkeys(("IdentityProvider", "ServerApp", "NotebookApp"), token))
+        )
         flags = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={self._port}"]
         self._start([*command, *flags, f"--config={config}"], "/api/kernels")
 
@@ -227,6 +229,8 @@ class TensorBoard(WebServer):
             raise StartError(f"there is no folder {folder}")
         command = self._find("tensorboard", "tensorboard", "tensorboard.main")
         command += [f"--logdir={folder}", "--host=127.0.0.1", f"--port={self._port}"]
+        # The fast loader drops a run for good if NFS shows it a record that is half written.
+        command += ["--load_fast=false"]
         try:
             self._start(command, "/data/environment")
         except StartError:

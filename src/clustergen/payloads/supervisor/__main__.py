@@ -166,7 +166,7 @@ def run(settings: dict[str, Any], command: list[str]) -> dict[str, Any]:
     env, cause = runtime.environment(settings), ""
     try:
         if settings["workdir"]:
-            os.chdir(settings["workdir"])
+            runtime.enter(settings["workdir"])
         setup = settings["setup"]
         child = start(runtime.with_setup(setup, command, env) if setup else command, env, writing)
     except OSError as error:

@@ -52,7 +52,7 @@ def environment(settings: dict[str, Any]) -> dict[str, str]:
     if settings["workdir"]:
         env["PWD"] = settings["workdir"]
     if settings["cache"] and "XDG_CACHE_HOME" not in env:
-        defaults |= _caches(settings["cache"], home)
+        defaults |= _caches(settings["cache"], home, env)
     if settings["gpus"]:
         defaults["TRITON_LIBCUDA_PATH"] = f"{DRIVER}/lib64"  # Only root can add it to the cache.
         for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("LIBRARY_PATH", "lib64")):
@@ -61,7 +61,7 @@ def environment(settings: dict[str, Any]) -> dict[str, str]:
     return defaults | env
 
 
-def _caches(folder: str, home: Path) -> dict[str, str]:
+def _caches(folder: str, home: Path, env: dict[str, str]) -> dict[str, str]:
     """Return the variables that keep downloads on the share. Models in the image stay in use."""
     if os.getuid():  # Each of these programs needs to own its cache.
         folder = f"{folder}/user-{os.getuid()}"
@@ -69,8 +69,21 @@ def _caches(folder: str, home: Path) -> dict[str, str]:
     kept = {
         key: name for key, name in models.items() if not os.access(home / ".cache" / name, os.F_OK)
     }
+    kept = {key: name for key, name in kept.items() if key not in env}
     kept |= {"PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv"}
-    return {key: f"{folder}/{name}" for key, name in kept.items()} | {"UV_LINK_MODE": "copy"}
+    # A token must not get into the share's backups, and Xet's chunks are slow on NFS.
+    local = {"HF_TOKEN_PATH": "token", "HF_XET_CACHE": "xet"} if "HF_HOME" in kept else {}
+    return {
+        **{key: f"{folder}/{name}" for key, name in kept.items()},
+        **{key: f"{home}/.cache/huggingface/{name}" for key, name in local.items()},
+        "UV_LINK_MODE": "copy",
+    }
+
+
+def enter(folder: str) -> None:
+    with suppress(OSError):  # NFS may remember an earlier folder of this name until then.
+        os.close(os.open(Path(folder).parent, os.O_RDONLY))
+    os.chdir(folder)
 
 
 def with_setup(setup: str, command: list[str], env: dict[str, str]) -> list[str]:

@@ -150,6 +150,9 @@ def _job(session: ClusterSession, share: ShareMounts) -> Object:
             "backoffLimit": 0,
             "activeDeadlineSeconds": 24 * 3600,
             "ttlSecondsAfterFinished": 0,
-            "template": {"metadata": {"labels": labels}, "spec": pod},
+            "template": {
+                "metadata": {"labels": labels, "annotations": manifest.STAYS},
+                "spec": pod,
+            },
         },
     }

@@ -26,6 +26,7 @@ COMMIT = "clustergen/git-commit"  # Its value ends in -dirty if the code differe
 SESSION = "clustergen/session"  # This label has the kind of a session.
 SERVES, FLAGS = "clustergen/serves", "clustergen/flags"  # `SessionSettings` describes these.
 GIVEN_UP = "clustergen/GivenUp"  # The controller ends one task by setting this condition.
+STAYS = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
 FREE_RESTARTS = "batch.kubernetes.io/job-index-ignored-failure-count"
@@ -57,7 +58,6 @@ _FAILURE_RULES: list[Object] = [
 
 def build(job: Workload) -> Object:
     labels = {OWNER_LABEL: job.owner}
-    stays = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
     hourly = {
         pool.name: pricing.task_price(job.placement.request, pool).rounded(6)
         for pool in job.placement.pools
@@ -79,7 +79,7 @@ def build(job: Workload) -> Object:
         "podFailurePolicy": {"rules": rules},
         "activeDeadlineSeconds": job.deadline_seconds or None,
         "ttlSecondsAfterFinished": job.ttl_seconds,
-        "template": {"metadata": {"labels": labels, "annotations": stays}, "spec": _pod(job)},
+        "template": {"metadata": {"labels": labels, "annotations": STAYS}, "spec": _pod(job)},
     }
     metadata = {"name": job.name, "namespace": job.namespace}
     return {

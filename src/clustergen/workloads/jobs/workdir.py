@@ -51,7 +51,7 @@ def warnings(job: Workload) -> Iterator[str]:
     if job.code is None:
         if local := [word for word in words if _is_local(word, Path(), job)]:
             yield (
-                f"the command names {either(map(quoted, local), 3, 'and')} on this computer, which "
+                f"the command names {either(local, 3, 'and')} on this computer, which "
                 "the job cannot see. Add `--workdir .` to run it in a copy of this folder."
             )
         return
@@ -61,7 +61,7 @@ def warnings(job: Workload) -> Iterator[str]:
     _refuse_missing_script(job, missing, chosen)
     if local := [word for word in missing if _is_local(word, chosen.folder, job)]:
         yield (
-            f"the command names {either(map(quoted, local), 3, 'and')}, which the job cannot see: "
+            f"the command names {either(local, 3, 'and')}, which the job cannot see: "
             "only what is in --workdir and is not ignored is sent, under its relative path."
         )
 

@@ -71,7 +71,8 @@ def _job(name: str, pools: Sequence[NodeTemplate], request: str) -> Object:
         "name": "copy",
         "image": IMAGE,
         "command": [*program, "/backup", "/share", request],
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
+        # It has no limit, because the pages that NFS has yet to write would count against one.
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from clustergen.clients import polling, port_forward, process
 from clustergen.clients.channel import Channel, Ending
-from clustergen.clients.kubectl import ForbiddenError, KubectlError, Object
+from clustergen.clients.kubectl import ForbiddenError, KubectlError, Object, UnreachableError
 from clustergen.clients.kubernetes import KubernetesObject, Pod
 from clustergen.errors import UserError
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import cancel, manifest
 from clustergen.workloads.jobs.history import JobRecord, NoSuchJobError
 from clustergen.workloads.sessions import access
-from clustergen.workloads.sessions.task import Note, Task
+from clustergen.workloads.sessions.task import OUTAGE_SECONDS, Note, Task
 
 READY = "clustergen: the session is ready."  # The session prints these two in its log.
 _ERROR = "clustergen: error: "
@@ -87,16 +87,19 @@ class Session(Task):
 
     def join(self, pod: Pod, streams: Channel) -> Ending:
         """Attach to the shell until it ends or the user leaves, through dropped connections."""
-        failures = 0
+        failures, worked = 0, time.monotonic()
         while True:
             before = streams.connections
             try:
                 return streams.run(self.kubectl, pod.raw, manifest.ATTACH, {})
             except ForbiddenError:
                 raise
-            except KubectlError:
+            except KubectlError as error:
                 failures = failures + 1 if streams.connections == before else 0
-                if failures > access.MOST_FAILURES:
+                worked = worked if failures else time.monotonic()
+                may_wait = time.monotonic() - worked < OUTAGE_SECONDS
+                is_outage = isinstance(error, UnreachableError) and may_wait
+                if failures > access.MOST_FAILURES and not is_outage:
                     raise
             time.sleep(polling.INTERVAL if failures else 0)
             if (now := self.latest_pod()) is None or now.phase != "Running":

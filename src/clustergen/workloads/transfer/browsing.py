@@ -74,7 +74,11 @@ def remove(
             if not confirm(printable(f"Remove {what}?")):
                 message = f"this removes {what}. That was not confirmed, so nothing was removed"
                 raise UserError(message, "answer yes in a terminal, or add --yes")
-        share.call("remove", paths)
+        if in_use := share.call("remove", paths):
+            raise UserError(
+                f"{quoted(session.share.shown(in_use))} is in use, and stays; the rest was removed",
+                "end the job or the TensorBoard that has files open there, and run this again",
+            )
     return removal
 
 
