@@ -54,6 +54,7 @@ def test_check_writes_nothing_and_names_every_stale_file(cli, folder):
     messages = {found["file"]: found["message"] for found in result.json["diagnostics"]}
     assert list(messages) == [
         "lab.tf.json",
+        "k8s/controller.yaml",
         "k8s/nfs.yaml",
         "k8s/spec.yaml",
         "k8s/service-account.yaml",

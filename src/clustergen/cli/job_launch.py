@@ -14,7 +14,7 @@ from clustergen.text import counted, either, size_of
 from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.jobs import submit
 from clustergen.workloads.jobs.submit import JobPlan, PreparedJob
-from clustergen.workloads.model import JobRequest, Workload
+from clustergen.workloads.model import JobRequest, Note, Workload
 from clustergen.workloads.transfer import job_folder
 
 _INTERRUPTIONS = {
@@ -44,7 +44,7 @@ def launch(
     return prepared
 
 
-def warner(report: Report) -> submit.Warn:
+def warner(report: Report) -> Note:
     return lambda warning: report.note(f"Warning: {warning}")
 
 

@@ -9,14 +9,13 @@ import os
 import secrets
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
-from clustergen.clients.kubectl import Kubectl, Object
+from clustergen.clients.kubectl import Kubectl, KubectlError, Object
 
 WELCOME, STDIN, STDOUT, STDERR, END, ACK, RESIZE, REPLACED = (bytes([c]) for c in b"h012xawr")
 SILENT_SECONDS = 30  # The other side sends something every few seconds.
@@ -68,30 +67,16 @@ class Channel:
     ) -> Ending:
         """Connect once. Raise KubectlError if the connection fails or drops."""
         own = {"ask": "join", "id": self._id, "next": self._next, "size": terminal_size()}
-        with tempfile.TemporaryFile() as errors:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
-            child = kubectl.spawn("exec", pod, ["--stdin", "--quiet", "--", *command], **pipes)
-            assert child.stdin is not None
-            assert child.stdout is not None
-            _in_background(self._kill_when_silent, child)
-            try:
-                child.stdin.write(json.dumps({**own, **request}).encode() + b"\n")
-                child.stdin.flush()
-                return self._converse(child, child.stdin, child.stdout)
-            except (EOFError, BrokenPipeError):
-                if self._has_left:
-                    return Ending(None, "left")
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(2)
-                errors.seek(0)
-                said = errors.read().decode(errors="replace") or "the connection was closed"
-                raise kubectl.explain("exec", said) from None
-            finally:
-                child.kill()
-                child.wait()
-                child.stdout.close()
-                with suppress(OSError):
-                    child.stdin.close()
+        try:
+            with kubectl.attached(pod, command, ["--quiet"]) as (child, to, back):
+                _in_background(self._kill_when_silent, child)
+                to.write(json.dumps({**own, **request}).encode() + b"\n")
+                to.flush()
+                return self._converse(child, to, back)
+        except KubectlError:
+            if self._has_left:
+                return Ending(None, "left")
+            raise
 
     def _converse(self, child: "subprocess.Popen[bytes]", to: IO[bytes], back: IO[bytes]) -> Ending:
         kind, data = self._receive(back)

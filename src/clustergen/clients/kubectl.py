@@ -168,10 +168,10 @@ class Kubectl:
         return _explain(_failure(verb, errors), self.own_namespace)
 
     @contextmanager
-    def pipe(
+    def attached(
         self, pod: Object, command: Sequence[str], flags: Sequence[str] = ()
-    ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """Run a command in a pod, and yield its standard input and output.
+    ) -> Iterator[tuple["subprocess.Popen[bytes]", IO[bytes], IO[bytes]]]:
+        """Run a command in a pod, and yield kubectl with the command's input and output.
 
         The command ends with the block. If the block raises EOFError or ConnectionError, because
         the command has ended first, kubectl's own account of that is raised instead.
@@ -183,10 +183,10 @@ class Kubectl:
             assert child.stdin is not None
             assert child.stdout is not None
             try:
-                yield child.stdin, child.stdout
+                yield child, child.stdin, child.stdout
             except (EOFError, ConnectionError):
                 with suppress(subprocess.TimeoutExpired):
-                    child.wait(5)
+                    child.wait(3)
                 errors.seek(0)
                 said = errors.read().decode(errors="replace") or "the connection was closed"
                 raise self.explain("exec", said) from None

@@ -1,7 +1,6 @@
 """This module reads the spec that a running cluster holds, which outranks any local copy."""
 
 import json
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,9 +13,9 @@ from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.spec import document
 from clustergen.text import either
+from clustergen.workloads.model import Note
 
 Keys = dict[str, Any]
-Note = Callable[[str], None]
 
 _APPLY = "ask the cluster's administrator to run `clustergen apply`"
 

@@ -23,8 +23,8 @@ from clustergen.kinds.gke.spec import Cluster, job_defaults
 from clustergen.pipeline import ValidatedSpec
 from clustergen.text import either
 from clustergen.workloads import archive, cluster_spec
-from clustergen.workloads.cluster_spec import Greeting, Note
-from clustergen.workloads.model import ShareMounts, require_share
+from clustergen.workloads.cluster_spec import Greeting
+from clustergen.workloads.model import Note, ShareMounts, require_share
 
 _GB = 1024 * kubernetes.MB
 

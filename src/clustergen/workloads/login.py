@@ -18,7 +18,7 @@ from clustergen.kinds.gke.spec import Cluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.text import either, quoted
 from clustergen.workloads import cluster_spec
-from clustergen.workloads.cluster_spec import Note
+from clustergen.workloads.model import Note
 
 _WORD = "[a-z][-a-z0-9]{0,62}"
 _ADDRESS = rf"((?:[a-z0-9][-a-z0-9.]{{0,252}}:)?{_WORD})(?:/({_WORD})(?=/.))?(?:/({_WORD}))?/?"

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from clustergen.text import either, quoted
 
 MOST_FREE_RESTARTS = 25  # A task is restarted this often after an interruption, at most.
 SETUP_CONTAINER = "clustergen"  # This is the name of a job's init container.
+
+Note = Callable[[str], None]  # This takes a remark for the user.
 
 
 class ResourceRequest(NamedTuple):

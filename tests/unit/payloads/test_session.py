@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from clustergen.clients.channel import Channel
-from clustergen.clients.kubectl import KubectlError
+from clustergen.clients.kubectl import Kubectl, KubectlError
 from clustergen.package_data import payloads_in
 from clustergen.workloads.sessions.session import READY
 
@@ -47,6 +47,8 @@ class Pod:
         with self.log.open("wb") as log:
             self.server = subprocess.Popen(argv, cwd=folder, stdout=log)
         eventually(lambda: READY.encode() in self.log.read_bytes(), "the session", 0.05)
+
+    attached = Kubectl.attached
 
     def spawn(self, *_, **streams):
         argv = [sys.executable, "-Sm", "session.attach", self._socket]

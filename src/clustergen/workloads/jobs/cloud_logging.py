@@ -10,9 +10,9 @@ from clustergen.clients.polling import poll
 from clustergen.errors import UserError
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs.attempts import Attempt
-from clustergen.workloads.jobs.helper_pod import Note
 from clustergen.workloads.jobs.history import JobRecord
 from clustergen.workloads.jobs.share_reader import Write
+from clustergen.workloads.model import Note
 
 QUOTA_SECONDS = 30  # A project may make 60 requests a minute.
 _MOST_QUOTA_WAITS = 4  # This limit applies to each page.

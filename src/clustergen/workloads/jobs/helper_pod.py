@@ -6,7 +6,7 @@ Commands share it, and it ends by itself once none has used it for IDLE_SECONDS.
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
@@ -18,7 +18,7 @@ from clustergen.kinds.gke.render.controller import IMAGE
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import manifest, submit
 from clustergen.workloads.jobs.history import HELPER_LABEL
-from clustergen.workloads.model import ShareMounts
+from clustergen.workloads.model import Note, ShareMounts
 
 START_SECONDS = 240  # The default pool may have to add a node for it.
 IDLE_SECONDS = 120
@@ -41,8 +41,6 @@ program = sys.stdin.buffer.read(int(sys.argv[1]))
 print("ready", flush=True)
 exec(program)
 """
-
-Note = Callable[[str], None]  # This takes a remark for the user.
 
 
 class ShareError(UserError):
@@ -92,12 +90,16 @@ class HelperPod:
     @contextmanager
     def _greeted(self, source: bytes) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         command = [*PYTHON, _RUN_FROM_INPUT, str(len(source))]
-        with self._kubectl.pipe(self.pod, command, ["--pod-running-timeout=1s"]) as streams:
-            streams[0].write(source)
-            streams[0].flush()
-            if streams[1].readline() != b"ready\n":
+        with self._kubectl.attached(self.pod, command, ["--pod-running-timeout=1s"]) as (
+            _,
+            to,
+            back,
+        ):
+            to.write(source)
+            to.flush()
+            if back.readline() != b"ready\n":
                 raise EOFError
-            yield streams
+            yield to, back
 
     def _start(self) -> str:
         """Create the Job if it is missing, and return what its pod is waiting for, if known."""

@@ -15,10 +15,10 @@ from clustergen.text import counted
 from clustergen.workloads.connection import ClusterSession, ClusterTarget
 from clustergen.workloads.jobs import cloud_logging, history
 from clustergen.workloads.jobs.attempts import Attempt
-from clustergen.workloads.jobs.helper_pod import START_SECONDS, Note, ShareError
+from clustergen.workloads.jobs.helper_pod import START_SECONDS, ShareError
 from clustergen.workloads.jobs.history import JobRecord
 from clustergen.workloads.jobs.share_reader import Cursor, ShareReader, Write
-from clustergen.workloads.model import ShareMounts
+from clustergen.workloads.model import Note, ShareMounts
 
 _LONGEST_OUTAGE_SECONDS = 30 * 60
 _QUIET_SECONDS = 15  # After this long a silence, check that the attempt is still running.

@@ -10,8 +10,8 @@ from clustergen.clients.kubectl import ForbiddenError, KubectlError, Unreachable
 from clustergen.components.members.spec import find_by_address
 from clustergen.package_data import payload
 from clustergen.workloads.connection import ClusterSession
-from clustergen.workloads.jobs.helper_pod import IDLE_SECONDS, PYTHON, HelperPod, Note, ShareError
-from clustergen.workloads.model import ShareMounts
+from clustergen.workloads.jobs.helper_pod import IDLE_SECONDS, PYTHON, HelperPod, ShareError
+from clustergen.workloads.model import Note, ShareMounts
 
 Write = Callable[[bytes], None]  # This takes a piece of a job's output.
 

@@ -8,7 +8,7 @@ import getpass
 import posixpath
 import re
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clustergen.clients import kubernetes
@@ -25,6 +25,7 @@ from clustergen.workloads.connection import ClusterSession, ClusterTarget, pool_
 from clustergen.workloads.jobs import command_line, manifest, placement, workdir
 from clustergen.workloads.model import (
     JobRequest,
+    Note,
     ShareMounts,
     Workload,
     require_share,
@@ -32,8 +33,6 @@ from clustergen.workloads.model import (
 from clustergen.workloads.secrets import SecretStore
 
 _LAUNCHERS = re.compile(r"(python|bash|sh|env|uv|run|torchrun)[0-9.]*")
-
-Warn = Callable[[str], None]
 
 
 class NameTakenError(UserError):
@@ -60,12 +59,12 @@ class PreparedJob(NamedTuple):
     pending_reasons: list[str]
 
 
-def dry_run(request: JobRequest, target: ClusterTarget, warn: Warn) -> JobPlan:
+def dry_run(request: JobRequest, target: ClusterTarget, warn: Note) -> JobPlan:
     """Plan the job without contacting the cluster."""
     return _plan(_build_offline(request, target), target.validated.spec, warn)
 
 
-def prepare(request: JobRequest, target: ClusterTarget, warn: Warn) -> PreparedJob:
+def prepare(request: JobRequest, target: ClusterTarget, warn: Note) -> PreparedJob:
     """Plan the job for the user, the spec and the caps that the cluster reports.
 
     `warn` is called for each likely mistake in the command, even if the job is then refused.
@@ -192,7 +191,7 @@ def _build_offline(request: JobRequest, target: ClusterTarget) -> Workload:
     return build_job(request, cluster, pools, member, _local_user())
 
 
-def _plan(job: Workload, cluster: Cluster, warn: Warn) -> JobPlan:
+def _plan(job: Workload, cluster: Cluster, warn: Note) -> JobPlan:
     for warning in (*command_line.warnings(job), *workdir.warnings(job)):
         warn(warning)
     best = job.placement.pools[0]

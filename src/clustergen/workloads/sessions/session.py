@@ -13,8 +13,9 @@ from clustergen.errors import UserError
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import cancel, manifest
 from clustergen.workloads.jobs.history import JobRecord, NoSuchJobError
+from clustergen.workloads.model import Note
 from clustergen.workloads.sessions import access
-from clustergen.workloads.sessions.task import OUTAGE_SECONDS, Note, Task
+from clustergen.workloads.sessions.task import OUTAGE_SECONDS, Task
 
 READY = "clustergen: the session is ready."  # The session prints these two in its log.
 _ERROR = "clustergen: error: "
@@ -32,7 +33,7 @@ class Session(Task):
     def ask(self, pod: Pod, question: str = "describe") -> Object | None:
         """Return the answer of the program in the pod, or None if it gives none."""
         try:
-            with self.kubectl.pipe(pod.raw, manifest.ATTACH, ["--quiet"]) as (to, back):
+            with self.kubectl.attached(pod.raw, manifest.ATTACH, ["--quiet"]) as (_, to, back):
                 to.write(json.dumps({"ask": question}).encode() + b"\n")
                 to.flush()
                 if not (line := back.readline()):

@@ -17,7 +17,7 @@ from clustergen.kinds.gke.render.controller import IMAGE
 from clustergen.package_data import payload
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import manifest
-from clustergen.workloads.model import SETUP_CONTAINER
+from clustergen.workloads.model import SETUP_CONTAINER, Note
 from clustergen.workloads.sessions import task
 
 _DOMAIN = "clustergen"  # No real host ends in it, whatever the cluster is called.
@@ -55,7 +55,7 @@ def config(cluster: str, hosts: Sequence[str], proxy: Sequence[str]) -> str:
     )
 
 
-def connect(cluster: ClusterSession, host_name: str, note: task.Note) -> None:
+def connect(cluster: ClusterSession, host_name: str, note: Note) -> None:
     """Serve ssh on this process's standard input and output."""
     name = host_name.rsplit(".", 2)[0]
     _, pod = task.running(cluster, name, None, note)

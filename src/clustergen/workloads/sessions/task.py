@@ -13,6 +13,7 @@ from clustergen.workloads import pending
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import history, manifest
 from clustergen.workloads.jobs.history import JobRecord
+from clustergen.workloads.model import Note
 
 OUTAGE_SECONDS = 1800  # A laptop may be off the network, or the cluster down, for this long.
 
@@ -21,7 +22,6 @@ _NO_SUCH_IMAGE = re.compile(
     r"(?i)not found|manifest unknown|denied|authoriz|forbidden|invalid|no match for|\b40[13]\b"
 )
 
-Note = Callable[[str], None]
 T = TypeVar("T")
 
 

@@ -10,7 +10,7 @@ from clustergen.errors import UsageError, UserError
 from clustergen.text import counted, either, printable, quoted, size_of
 from clustergen.workloads.connection import ClusterSession
 from clustergen.workloads.jobs import history
-from clustergen.workloads.jobs.helper_pod import Note
+from clustergen.workloads.model import Note
 from clustergen.workloads.transfer import remote
 
 FileType = Literal["file", "folder", "link", "other"]
@@ -61,16 +61,17 @@ def check_removal(typed: Sequence[str]) -> None:
 def remove(
     session: ClusterSession, typed: Sequence[str], confirm: Callable[[str], bool], note: Note
 ) -> Removal:
-    """Remove all the paths or none. A folder or a pattern needs `confirm` to agree."""
+    """Remove all the paths or none. A folder, a pattern or a live job's file needs `confirm`."""
     patterns = [session.share.resolve(path, for_writing=True) for path in typed]
     with remote.connected(session, note) as share:
         matches = list(dict.fromkeys(each for found in share.find(patterns) for each in found))
         paths = [each.path for each in matches]
-        _refuse_if_needed(session, paths)
+        users = _jobs_that_use(session, paths)
         removal = Removal(list(map(session.share.shown, paths)), *share.call("measure", paths))
-        if any(is_folder or path not in patterns for path, is_folder in matches):
+        if users or any(is_folder or path not in patterns for path, is_folder in matches):
             amount = f"{counted(removal.files, 'file')} of {size_of(removal.size)}"
             what = f"{either(removal.paths, 5, 'and')}, with {amount}"
+            what += f", from under the unfinished job {either(users, 3, 'and')}" if users else ""
             if not confirm(printable(f"Remove {what}?")):
                 message = f"this removes {what}. That was not confirmed, so nothing was removed"
                 raise UserError(message, "answer yes in a terminal, or add --yes")
@@ -82,20 +83,25 @@ def remove(
     return removal
 
 
-def _refuse_if_needed(session: ClusterSession, paths: Sequence[str]) -> None:
-    """Keep the folders that jobs mount, and the folder of each job that has not ended."""
+def _jobs_that_use(session: ClusterSession, paths: Sequence[str]) -> list[str]:
+    """Return the unfinished jobs in whose folders the paths lie.
+
+    Refuse a path that holds such a folder, or that jobs mount.
+    """
     share, cluster = session.share, session.cluster
     names = [each.name for each in cluster.members] + [each.name for each in cluster.folders]
     mounted = {*share.roots, *map(share.path, names)}
-    jobs = history.list_jobs(session, session.member_namespace).records
+    every = history.list_jobs(session, session.member_namespace).records
+    jobs = [job for job in every if job.folder and not job.has_ended]
     for path in paths:
         shown = share.shown(path)
         if path in mounted:
             hint = "name the files or folders in it that you want to remove"
             raise UserError(f"{path} itself cannot be removed, since jobs mount it", hint)
         for job in jobs:
-            if job.folder and not job.has_ended and PurePosixPath(job.folder).is_relative_to(path):
+            if PurePosixPath(job.folder).is_relative_to(path):
                 raise UserError(
                     f"the job {job.name} is {job.state}, and needs {quoted(shown)}",
                     f"wait for it to end, or end it with `clustergen job cancel {job.name}`",
                 )
+    return [job.name for job in jobs if any(path.startswith(f"{job.folder}/") for path in paths)]

@@ -17,7 +17,7 @@ from clustergen.clients.workspace.tree_copy import Tally
 from clustergen.errors import UsageError, UserError
 from clustergen.text import quoted
 from clustergen.workloads.connection import ClusterSession
-from clustergen.workloads.jobs.helper_pod import Note
+from clustergen.workloads.model import Note
 from clustergen.workloads.transfer import remote
 from clustergen.workloads.transfer.remote import ConnectionLostError, Found, Remote
 

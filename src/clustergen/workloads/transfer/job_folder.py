@@ -14,8 +14,7 @@ from clustergen.clients.workspace.bundle import JOB_RECORD, Selection
 from clustergen.clients.workspace.tree_copy import Source, Tally
 from clustergen.errors import UserError
 from clustergen.workloads.connection import ClusterSession
-from clustergen.workloads.jobs.helper_pod import Note
-from clustergen.workloads.model import Code, Workload
+from clustergen.workloads.model import Code, Note, Workload
 from clustergen.workloads.transfer import remote
 
 

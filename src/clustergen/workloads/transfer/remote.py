@@ -17,8 +17,8 @@ from clustergen.errors import UserError
 from clustergen.package_data import payload
 from clustergen.text import nearest, quoted
 from clustergen.workloads.connection import ClusterSession
-from clustergen.workloads.jobs.helper_pod import HelperPod, Note, ShareError
-from clustergen.workloads.model import ShareMounts
+from clustergen.workloads.jobs.helper_pod import HelperPod, ShareError
+from clustergen.workloads.model import Note, ShareMounts
 
 Streams = tuple[IO[bytes], IO[bytes]]
 

@@ -32,6 +32,8 @@ def test_a_job_runs_in_its_own_copy_and_resumes_there(lab_on_nodes, folder):
 
     refused = rig.run("ada", "rm :jobs --yes")
     assert (refused.status, "job cancel train" in refused.err) == (1, True)
+    asked = rig.run("ada", "rm :jobs/train/train.py")
+    assert (asked.status, "unfinished job train" in asked.err) == (1, True)
     rig.add_node("l4")
     rig.wait_for_output("train", "saved")
     rig.evict("train")
