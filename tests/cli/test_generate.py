@@ -60,7 +60,9 @@ def test_check_writes_nothing_and_names_every_stale_file(cli, folder):
         "k8s/service-account.yaml",
     ]
     for message, why in zip(
-        messages.values(), ("out of date", "missing", "out of date", "left over"), strict=True
+        messages.values(),
+        ("out of date", "out of date", "missing", "out of date", "left over"),
+        strict=True,
     ):
         assert why in message
 
