@@ -126,4 +126,7 @@ def carry(kubectl: Kubectl, pod: Object, command: Sequence[str]) -> None:
         status = child.wait()
         errors.seek(0)
         if (said := errors.read().decode(errors="replace")) and status >= 0:
+            if "terminated with exit code 137" in said:
+                message = f"{pod['metadata']['labels']['job-name']} has ended"
+                raise UserError(message, "`clustergen job show` with that name says why")
             raise kubectl.explain("exec", said)

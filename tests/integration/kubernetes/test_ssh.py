@@ -160,6 +160,8 @@ def test_an_image_needs_only_sh_and_its_own_server_is_used(lab, package_index, t
 def test_connections_and_editing_are_use_and_an_open_connection_is_not(lab):
     _, client = configure(lab)
     host = start(lab, "dev", "--idle-minutes 0.75")
+    assert client.output("ssh", host, "sleep 70; echo slept") == "slept\n"
+    assert lab.run("ada", "job exec dev --format json", "sleep", "70").status == 0
 
     def for_longer_than_the_limit(action, pause):
         until = time.monotonic() + 70
@@ -168,9 +170,9 @@ def test_connections_and_editing_are_use_and_an_open_connection_is_not(lab):
             time.sleep(pause)
 
     for_longer_than_the_limit(lambda: client.output("ssh", host, "true"), 15)
-    with client.start(host, "cat >/dev/null") as editor:
+    with client.start(host, "sh") as editor:
         try:
-            for_longer_than_the_limit(lambda: editor.stdin.write(bytes(2000)), 1)
+            for_longer_than_the_limit(lambda: editor.stdin.write(b"#" * 2000 + b"\n"), 1)
             assert (editor.poll(), lab.show("dev")["state"]) == (None, "running")
             lab.wait_until("dev", state="done")
         finally:

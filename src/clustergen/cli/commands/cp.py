@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> "Copied":
-    request = copying.CopyRequest(args.sources, args.target)
+    request = copying.CopyRequest(args.sources, args.target, args.yes)
     copying.check(request)
     session = cluster.connect(args, report)
     try:

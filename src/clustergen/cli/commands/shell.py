@@ -36,7 +36,10 @@ def run(args: Namespace, report: Report) -> Result:
         visit.leave()
         return sessions.Link(visit.is_new, None)
     if settings.serves == "terminal":
-        report.note("`exit` ends the session. To leave it running, press Enter and type ~.")
+        report.note(
+            "`exit` ends the session, and all that runs in it, in the background or through ssh.\n"
+            "To leave it running, press Enter and type ~."
+        )
     with sessions.noting_signals() as heard:
         try:
             ending = visit.session.join(pod, output.channel)

@@ -56,6 +56,7 @@ class Selection:
     sizes: Mapping[str, int]  # These are the files to send, by their paths in the folder.
     credentials: list[str]  # These files were left out because they hold credentials.
     dangling: list[str]  # These links lead out of the folder.
+    fetched: list[str]  # These folders were left out because they are copies of jobs' folders.
 
     @property
     def size(self) -> int:
@@ -72,6 +73,9 @@ class Selection:
         """Say what the code may miss. `setting` is the key or the flag that named the folder."""
         if self.credentials:
             yield f"Files with credentials are not sent: {either(self.credentials, 5, 'and')}."
+        if self.fetched:
+            folders = either(self.fetched, 5, "and")
+            yield f"Fetched results, which have a {JOB_RECORD}, are not sent: {folders}."
         if self.dangling:
             links = either(self.dangling, 5, "and")
             yield f"Warning: these links lead outside {setting}, and will be broken: {links}."
@@ -117,7 +121,7 @@ def screened(listed: Selection, is_excluded: Callable[[Path], bool]) -> Selectio
             sizes[name] = size
             if kind == "link" and not Path(os.path.realpath(path)).is_relative_to(folder):
                 dangling.append(name)
-    return Selection(folder, sizes, credentials, dangling)
+    return Selection(folder, sizes, credentials, dangling, listed.fetched)
 
 
 def from_files(folder: Path, names: Iterable[str], is_excluded: Callable[[Path], bool]) -> Bundle:
@@ -132,16 +136,20 @@ def from_files(folder: Path, names: Iterable[str], is_excluded: Callable[[Path],
         )
     chosen = screened(chosen, is_excluded)
     files = {name: _entry(*_read(folder / name)) for name in chosen.sizes}
-    return Bundle(folder, chosen.sizes, chosen.credentials, chosen.dangling, files)
+    return Bundle(folder, chosen.sizes, chosen.credentials, chosen.dangling, chosen.fetched, files)
 
 
 def by_name(folder: Path, names: Iterable[str]) -> Selection:
     """Leave out what its name or its folder shows not to be code. No file is opened."""
 
+    fetched: list[str] = []
+
     @cache
     def is_marked(inner: Path) -> bool:
         if inner == folder:
             return False
+        if os.path.lexists(inner / JOB_RECORD):
+            fetched.append(str(inner.relative_to(folder)))
         return any(os.path.lexists(inner / mark) for mark in _NOT_CODE_MARKERS) or is_marked(
             inner.parent
         )
@@ -154,7 +162,7 @@ def by_name(folder: Path, names: Iterable[str]) -> Selection:
         status = path.lstat()
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             found[name] = status.st_size
-    return Selection(folder, found, [], [])
+    return Selection(folder, found, [], [], fetched)
 
 
 def _read(path: Path, most: int = -1) -> tuple[str, bytes]:

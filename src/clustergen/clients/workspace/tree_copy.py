@@ -319,11 +319,22 @@ class _Wanted(NamedTuple):
 
 
 class Receiver:
-    """A receiver writes into one folder. With `for_all`, any user may change what it writes."""
+    """A receiver writes into one folder.
 
-    def __init__(self, folder: str, peer: Peer, tally: Tally, for_all: bool = False) -> None:
+    With `for_all`, any user may change what it writes. With `keeps_newer`, it replaces no file
+    by an older one.
+    """
+
+    def __init__(
+        self,
+        folder: str,
+        peer: Peer,
+        tally: Tally,
+        for_all: bool = False,
+        keeps_newer: bool = False,
+    ) -> None:
         self._top, self._peer, self._tally = os.path.join(folder, ""), peer, tally
-        self._open_to = 0o666 if for_all else 0
+        self._open_to, self._keeps_newer = 0o666 if for_all else 0, keeps_newer
         # Two copies to one place must never write to the same partial file.
         self._suffix = os.urandom(4).hex()
         os.makedirs(folder, exist_ok=True)
@@ -394,6 +405,8 @@ class Receiver:
         old = None if folder.is_new else _lstat(path)
         if old and stat.S_ISDIR(old.st_mode):
             raise OSError("The target has a folder of that name")
+        if old and self._keeps_newer and _is_newer_file(old, entry):
+            raise OSError("The file here is newer, and was kept; --yes replaces it")
         key = _key(base)
         partial = f"{path[: -len(base)]}.clustergen-partial-{key}-{self._suffix}"
         earlier = folder.partials.pop(key, "")
@@ -551,6 +564,10 @@ def _lstat(path: str) -> os.stat_result | None:
         return os.lstat(path)
     except FileNotFoundError:
         return None
+
+
+def _is_newer_file(old: os.stat_result, entry: Entry) -> bool:
+    return stat.S_ISREG(old.st_mode) and old.st_mtime_ns > entry.mtime_ns
 
 
 def _is_same(entry: Entry, old: os.stat_result) -> bool:

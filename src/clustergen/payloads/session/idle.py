@@ -3,7 +3,7 @@
 import os
 import termios
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Process(NamedTuple):
     is_in_foreground: bool
     seconds: float  # This and `moved` include those of its children that have ended.
     moved: int  # It has read and written this many bytes.
+    has_arguments: bool
 
     @property
     def is_shell(self) -> bool:
@@ -44,7 +45,8 @@ def processes() -> dict[int, Process]:
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             start, _, rest = (folder / "stat").read_text(errors="replace").rpartition(") ")
-            if rest[:1] in "Z" or (folder / "cmdline").read_bytes().partition(b"\0")[0] == own:
+            program, _, arguments = (folder / "cmdline").read_bytes().partition(b"\0")
+            if rest[:1] in "Z" or program == own:
                 continue
             parent, group, _, device, foreground, *more = map(int, rest.split()[1:15])
             # Another container of the pod has terminals of its own.
@@ -56,6 +58,7 @@ def processes() -> dict[int, Process]:
                 is_in_foreground=group == foreground,
                 seconds=sum(more[-4:]) / os.sysconf("SC_CLK_TCK"),
                 moved=_bytes_moved(folder),
+                has_arguments=bool(arguments),
             )
     return found
 
@@ -98,7 +101,27 @@ class Meter:
                     tunnelled += max(0, now.moved - then.moved)
         is_computing = seconds > BUSY_CPUS * elapsed or moved > BUSY_BYTES_A_SECOND * elapsed
         is_editing = tunnelled > EDITING_BYTES_A_SECOND * elapsed
-        return is_computing or is_editing or any(map(_is_awaited, self._before.values()))
+        every = self._before
+        has_command = any(_is_awaited(each) or _is_called(each, every) for each in every.values())
+        return is_computing or is_editing or has_command
+
+
+def _is_called(process: Process, every: Mapping[int, Process]) -> bool:
+    """Return whether ssh or `job exec` runs it as a command, with no terminal.
+
+    A bare shell does not count, since that is how an editor stays connected.
+    """
+    is_bare_shell = process.is_shell and not process.has_arguments
+    if process.terminal or is_bare_shell or process.is_sshd or process.name == "sftp-server":
+        return False
+    if process.parent in every:
+        return every[process.parent].is_sshd
+    with suppress(OSError):  # What `kubectl exec` starts has no parent in the container.
+        return (
+            process.parent > 1
+            and "\nPPid:\t0\n" in Path(f"/proc/{process.parent}/status").read_text()
+        )
+    return False
 
 
 def _is_awaited(process: Process) -> bool:

@@ -96,7 +96,10 @@ def _refuse_missing_script(job: Workload, missing: Sequence[str], chosen: Select
         return
     hint = "give its path from that folder"
     if os.path.lexists(chosen.folder / script):
-        hint = "git ignores it, or it holds credentials; take it out of .gitignore"
+        hint = (
+            "it is left out because git ignores it, it holds credentials, or it is in "
+            "fetched results or a virtual environment"
+        )
     elif near := nearest(script, islice(chosen.sizes, 5000)):
         hint = f"did you mean {near}?"
     raise UserError(

@@ -30,6 +30,7 @@ class CopyRequest(NamedTuple):
 
     sources: Sequence[str]
     target: str
+    replaces_newer: bool = False
 
     @property
     def is_from_share(self) -> bool:
@@ -95,7 +96,12 @@ def _run(share: Remote, request: CopyRequest, route: Route, tally: Tally) -> Non
         if not request.is_from_share:
             share.upload(tree_copy.walk(route.roots, tally), route.folder, tally)
         elif not request.is_to_share:
-            share.download(route.roots, route.folder, tally)
+            # A job's folder has the code as it was submitted, which must not undo later edits.
+            jobs = share.share.job_folder("")
+            has_code = any(f"{source}/".startswith(jobs) for source, _ in route.roots)
+            share.download(
+                route.roots, route.folder, tally, has_code and not request.replaces_newer
+            )
         else:
             vars(tally).update(share.call("copy", route.roots, route.folder))
     except ConnectionError:

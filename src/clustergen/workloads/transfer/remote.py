@@ -88,9 +88,11 @@ class Remote:
         tally.add_remarks(there)
         tally.copied = there["copied"]
 
-    def download(self, roots: Sequence[tuple[str, str]], folder: str, tally: Tally) -> None:
+    def download(
+        self, roots: Sequence[tuple[str, str]], folder: str, tally: Tally, keeps_newer: bool
+    ) -> None:
         self._peer.say(["send", roots])
-        tree_copy.Receiver(folder, self._peer, tally).receive()
+        tree_copy.Receiver(folder, self._peer, tally, keeps_newer=keeps_newer).receive()
         tally.add_remarks(self._peer.hear())
 
     def _missing(self, path: str) -> UserError:

@@ -46,6 +46,11 @@ def test_a_job_runs_in_its_own_copy_and_resumes_there(lab_on_nodes, folder):
     assert (code / "results/out/checkpoint").read_text() == "epoch 1"
     assert json.loads((code / "results/.clustergen-job.json").read_text())["git_commit"] == head
 
+    assert rig.run("ada", "cp :jobs/train/. code").status == 1
+    assert (code / "train.py").read_text() == "print('version 2')"
+    assert rig.run("ada", "cp :jobs/train/train.py code --yes").status == 0
+    assert (code / "train.py").read_text() == RESUMES
+
     # The name stays taken, and the commit known, after the Job has gone.
     assert rig.run("ada", "job cancel train").status == 0
     eventually(lambda: not rig.plane.get("jobs", "-nada", "-lclustergen/owner")["items"], "it")
@@ -55,7 +60,7 @@ def test_a_job_runs_in_its_own_copy_and_resumes_there(lab_on_nodes, folder):
     assert (jobs / "train/out/checkpoint").exists()
 
     # Fetched results are not sent back, and a job that is refused leaves no folder.
-    rig.submit("next", flags="--workdir code")
+    assert "not sent: results." in rig.submit("next", flags="--workdir code").out
     assert not (jobs / "next/results").exists()
     rig.submit("taken")
     taken = rig.run("ada", f"job submit --name taken {SMALL} --workdir code", "true")

@@ -64,7 +64,7 @@ def run(args: Namespace, report: Report) -> Result:
         logs=cluster.command(args, report, f"job logs --follow {name}"),
         why=cluster.command(args, report, f"why {name}"),
         cancel=cluster.command(args, report, f"job cancel {name}"),
-        fetch=folder and cluster.command(args, report, f"cp {folder} .{member}"),
+        fetch=folder and cluster.command(args, report, f"cp {folder} results/{member}"),
     )
     return _follow(job, target, next_steps, report) if args.follow else next_steps
 
