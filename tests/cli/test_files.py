@@ -61,6 +61,11 @@ def test_a_cluster_with_no_share_says_so():
         share_of(True)
 
 
+def test_the_habit_of_rm_rf_gets_a_hint(cli):
+    result = cli("rm", "-rf", ":a")
+    assert (result.status, "rm --yes" in result.err) == (2, True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status", "said"),

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 _USAGE = "clustergen [-h] [--version] COMMAND ..."
 _DESCRIPTION = "Build and use GPU clusters, with Kubernetes or Slurm, and sweeps of VMs."
 _MAY_BE_SECRET = (
-    "an argument is not recognized, and is not shown because it may be secret; run `clustergen "
-    "secret set NAME`, and give the value at the prompt or on standard input"
+    "an argument is not recognized, and is not shown because it may be secret; give a value or a "
+    "password at the prompt or on standard input"
 )
 _EPILOG = """Start with `clustergen gke`, `clustergen vms` or `clustergen slurm`.
 `clustergen COMMAND --help` lists a command's flags.
@@ -30,6 +30,8 @@ def parse(argv: list[str]) -> Namespace:
         after = argv[argv.index("-f") + 1 :]
         if not (after and os.path.exists(after[0])):  # noqa: PTH110 (pathlib is slow to import)
             build_parser(argv).error("-f needs a spec's file; --follow follows the output")
+    if argv[:1] == ["rm"] and {"-rf", "-fr"} & set(argv[:end]):
+        build_parser(argv).error("-f names a spec here; `rm --yes :PATH` removes with no question")
     takes_command = _takes_command(argv[:end])
     # A user's command is kept from argparse, which would drop each `--` in it.
     own, start = (argv[:end], Namespace(words=argv[end + 1 :])) if takes_command else (argv, None)
@@ -44,7 +46,8 @@ def parse(argv: list[str]) -> Namespace:
         # Before Python 3.12, argparse takes no paths after a flag that follows the name.
         args.paths, unknown = [*args.paths, *unknown], []
     if unknown and takes_command and not unknown[0].startswith("--"):
-        parser.error(f"unrecognized: {' '.join(unknown)}; the command goes last, after `--`")
+        name = ", and a session's name after --name" if args.command == "shell" else ""
+        parser.error(f"unrecognized: {' '.join(unknown)}; the command goes last, after `--`{name}")
     if unknown:
         command = f"clustergen {args.selected.name}" if args.selected else "clustergen"
         is_spec = unknown[0].endswith((".yaml", ".yml")) and not unknown[0].startswith("-")

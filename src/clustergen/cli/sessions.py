@@ -149,8 +149,13 @@ class Visit:
     def end(self) -> None:
         if self.session.end():
             self._report.note(f"Removed the session {self.session.job.name}.")
+            self.point_to_files()
         else:
             self.leave()
+
+    def point_to_files(self) -> None:
+        if folder := self.session.job.folder:
+            self._report.note(f"Its files stay in {self._connection.share.shown(folder)}.")
 
     def leave(self) -> None:
         job = self.session.job
@@ -163,6 +168,7 @@ class Visit:
         """Say why the session has ended. Raise UserError unless it was meant to."""
         self.session.wait_for_the_end()
         job = self.session.job
+        self.point_to_files()
         if any(each.outcome is attempts.IDLE for each in job.attempts):
             self._report.note(f"{job.name} has ended, because it was idle.")
         elif job.state == "done":
@@ -199,7 +205,7 @@ def serve(request: JobRequest, target: ClusterTarget, args: Namespace, report: R
         try:
             visit.session.serve(pod, port_forward.free_port(args.port, hint), show_link)
         except KeyboardInterrupt:
-            if heard != ["SIGINT"]:
+            if heard != ["SIGINT"] or not visit.is_new:  # Another window may be using it.
                 visit.leave()
             elif _may_be_computing(visit, pod):
                 report.note("\nThe session may still be computing, so it has not been ended.")
@@ -301,7 +307,10 @@ class Link(Result):
 
     def show(self, report: Report) -> None:
         if self.link:
-            report.say(f"\nOpen {self.link}\n\nCtrl-C ends the session, unless it is computing.")
+            effect = (
+                "ends the session, unless it is computing" if self.is_new else "leaves it running"
+            )
+            report.say(f"\nOpen {self.link}\n\nCtrl-C {effect}.")
 
 
 @dataclass(frozen=True)

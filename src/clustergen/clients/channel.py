@@ -99,7 +99,8 @@ class Channel:
                 finished.set()
                 self._advance()
                 with suppress(subprocess.TimeoutExpired):
-                    child.wait(5)  # The other side ends once it knows that all has arrived.
+                    # The other side ends once it knows that all has arrived.
+                    child.wait(SILENT_SECONDS)
             return _ending(*received)
 
     def _receive(self, back: IO[bytes]) -> tuple[bytes, bytes]:
@@ -126,7 +127,9 @@ class Channel:
             self._changed.notify_all()
 
     def _send(self, child: "subprocess.Popen[bytes]", to: IO[bytes], number: int) -> None:
-        size, acknowledged, last = terminal_size(), self._next, time.monotonic()
+        # A quick command may have ended before this thread runs, so it begins with an ACK.
+        size, last = terminal_size(), time.monotonic()
+        acknowledged: int | None = None
         with suppress(OSError, ValueError):  # The connection has ended.
             while child.poll() is None and not self._has_left:
                 with self._changed:

@@ -33,6 +33,7 @@ def test_what_git_ignores_is_left_out_as_are_state_and_keys(folder, is_repositor
         **dict.fromkeys(["data/a", "a.pt", "infra/terraform.tfstate.backup", ".env"], ""),
         **dict.fromkeys([".terraform/x", "venv/pyvenv.cfg", "out/.clustergen-job.json"], ""),
         "project-123.json": KEY,
+        "kc.yaml": "apiVersion: v1\nkind: Config\nusers:\n- name: a\n  user:\n    token: abc\n",
         "saved.json": '{"version": 4, "terraform_version": "1.15.5"}',
     }
     write_files(folder, left_out | {".gitignore": "data/\r\n*.pt\r\n", "src/train.py": ""})
@@ -40,7 +41,10 @@ def test_what_git_ignores_is_left_out_as_are_state_and_keys(folder, is_repositor
         run("git", "init")
     code = workdir.read(".", lambda _: False)
     assert set(code.selection.sizes) == {".gitignore", "src/train.py"}
-    assert (code.selection.credentials, code.commit) == ([".env", "project-123.json"], "")
+    assert (code.selection.credentials, code.commit) == (
+        [".env", "kc.yaml", "project-123.json"],
+        "",
+    )
 
 
 def test_the_commit_is_recorded_and_marked_once_the_folder_differs(submit):

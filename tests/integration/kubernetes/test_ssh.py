@@ -160,7 +160,7 @@ def test_an_image_needs_only_sh_and_its_own_server_is_used(lab, package_index, t
 def test_connections_and_editing_are_use_and_an_open_connection_is_not(lab):
     _, client = configure(lab)
     host = start(lab, "dev", "--idle-minutes 0.75")
-    assert client.output("ssh", host, "sleep 70; echo slept") == "slept\n"
+    assert client.output("ssh", host, "sleep 70; echo slept") == b"slept\n"
     assert lab.run("ada", "job exec dev --format json", "sleep", "70").status == 0
 
     def for_longer_than_the_limit(action, pause):

@@ -127,6 +127,23 @@ def test_dropped_connections_lose_and_repeat_nothing(start, keyboard):
     assert pod.log.read_text() == f"{READY}\n"
 
 
+def test_a_command_that_ends_at_once_is_not_left_waiting(start, keyboard, monkeypatch):
+    pod, send = start("echo", "quick"), Channel._send
+    keyboard()
+    monkeypatch.setattr(Channel, "_send", lambda *args: (time.sleep(0.5), send(*args)))
+    monkeypatch.setattr("clustergen.clients.channel.SILENT_SECONDS", 6000)  # No heartbeat comes.
+    in_background(pod.join, Channel(len, len))
+    assert pod.server.wait(20) == 0
+
+
+def test_only_a_commands_missed_output_is_logged_from_a_terminal(start):
+    options = {"is_terminal": True, "prelude": "c.PATIENCE_SECONDS = 0"}
+    command, shell = start("echo", "result", **options), start(idle_seconds=0.1, **options)
+    assert (command.server.wait(), shell.server.wait()) == (0, 0)
+    assert b"result" in command.log.read_bytes()
+    assert all(line.startswith("clustergen: ") for line in shell.log.read_text().splitlines())
+
+
 def test_a_command_whose_client_stays_away_runs_on_and_its_output_is_logged(start):
     impatient = "c.PATIENCE_SECONDS = 0"
     pod = start("sh", "-c", "cat; head -c 9000000 /dev/zero; exit 3", prelude=impatient)

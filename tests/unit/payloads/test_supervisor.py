@@ -149,6 +149,7 @@ def test_a_short_copy_on_the_node_is_the_end_only_if_it_can_have_been_rotated(si
         (1, f"{TRACEBACK}OSError: [Errno 28] No space left on device", "no-space"),
         (1, "cp: error writing 'x': No space left on device", "no-space"),
         (1, f"{TRACEBACK}PermissionError: [Errno 13] Permission denied: 'a'", "permission"),
+        (1, "ERROR: Could not open requirements file: [Errno 2] No such file: 'a.txt'", "usage"),
         (0, under_torchrun(NO_MEMORY, 1), ""),
         (1, under_torchrun(NO_MEMORY, 1) + "trying smaller batches\nconnection reset\n", ""),
         (1, under_torchrun(NO_MEMORY, 1) + under_torchrun("timeout", 1), ""),
@@ -212,7 +213,7 @@ def test_the_command_follows_only_a_setup_that_worked(
 def test_a_model_that_the_image_has_is_not_hidden_by_the_cache_on_the_share(load, tmp_path):
     (tmp_path / ".cache/huggingface").mkdir(parents=True)
     variables = load("runtime")._caches("/fs/ada/.cache", tmp_path, {})
-    assert ("HF_HOME" in variables, variables["TORCH_HOME"][:15]) == (False, "/fs/ada/.cache/")
+    assert ("HF_HOME" in variables, variables["TORCH_HOME"][:14]) == (False, "/fs/ada/.cache")
 
 
 def test_a_login_to_hugging_face_is_not_kept_on_the_share(load, tmp_path):

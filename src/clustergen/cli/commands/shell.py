@@ -69,6 +69,7 @@ def _explain(ending: channel.Ending, visit: sessions.Visit) -> None:
     elif ending.cause:
         visit.explain_the_end()
     else:
+        visit.point_to_files()
         # The next command must not find it running still, and join it or be refused its name.
         with suppress(KeyboardInterrupt, UserError):
             visit.session.wait_for_the_end()

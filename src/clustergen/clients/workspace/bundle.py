@@ -39,7 +39,8 @@ _CREDENTIALS = re.compile(
 )
 _KEY_FILE = (
     r"(?s)\s*(-----BEGIN [A-Z ]*PRIVATE KEY"
-    r'|\{.*"(private_key|refresh_token|client_secret)"\s*:\s*"[^"])'
+    r'|\{.*"(private_key|refresh_token|client_secret)"\s*:\s*"[^"]'
+    r"""|(?=.*\bkind"?: *["']?Config\b).*\b(token|client-key-data|password)"?: *\S)"""
 )
 _MAY_HOLD_A_TOKEN = (
     r"(?i)[^.]*(token|secret|key|passw|cred|auth)[^.]*(\.(txt|json|ya?ml|toml|ini))?"
@@ -72,7 +73,7 @@ class Selection:
     def remarks(self, setting: str) -> Iterator[str]:
         """Say what the code may miss. `setting` is the key or the flag that named the folder."""
         if self.credentials:
-            yield f"Files with credentials are not sent: {either(self.credentials, 5, 'and')}."
+            yield f"Files with credentials are not sent: {either(self.credentials, 30, 'and')}."
         if self.fetched:
             folders = either(self.fetched, 5, "and")
             yield f"Fetched results, which have a {JOB_RECORD}, are not sent: {folders}."

@@ -76,6 +76,7 @@ class Channel:
         self.patience = PATIENCE_SECONDS
         self.typed = self.heard = time.monotonic()
         self._spill, self._owner = spill, ""
+        self._may_spill = bool(command) or not self.is_terminal  # A shell may show secrets.
         self._frames: dict[int, bytes] = {}
         self._first = self._acknowledged = self._count = self._kept = 0
         self._input: deque[bytes] = deque()
@@ -212,7 +213,7 @@ class Channel:
     def _forget(self, most_bytes: int, only_seen: bool = False) -> None:
         while self._kept > most_bytes and not (only_seen and self._first >= self._acknowledged):
             data = self._frames.pop(self._first)
-            if self._first >= self._acknowledged and not self.is_terminal and data[:1] != END:
+            if self._first >= self._acknowledged and self._may_spill and data[:1] != END:
                 self._spill(data[5:])
             self._first, self._kept = self._first + 1, self._kept - len(data) - _OVERHEAD
 

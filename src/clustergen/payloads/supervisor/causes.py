@@ -24,6 +24,7 @@ _MESSAGES = {
     "driver on your system is too old": "gpu-image",
     "Failed to find C compiler": "compiler",
     "No working C++ compiler": "compiler",
+    "Could not open requirements file": "usage",
     "No space left on device": "no-space",
     "[Errno 13] Permission denied": "permission",
     "Read-only file system": "read-only",

@@ -71,10 +71,7 @@ def prepare_share(settings: dict[str, Any]) -> None:
     with suppress(OSError):
         usage = shutil.disk_usage(settings["home"])
         if usage.free > usage.total * LEAST_FREE_FOR_CACHES:
-            cache = Path(settings["home"], ".cache")
-            cache.mkdir(exist_ok=True)
-            os.utime(cache)  # This waits if the share is stalled.
-            settings["cache"] = str(cache)
+            settings["cache"] = f"{settings['home']}/.cache"
 
 
 def main() -> None:

@@ -64,7 +64,7 @@ def environment(settings: dict[str, Any]) -> dict[str, str]:
 def _caches(folder: str, home: Path, env: dict[str, str]) -> dict[str, str]:
     """Return the variables that keep downloads on the share. Models in the image stay in use."""
     if os.getuid():  # Each of these programs needs to own its cache.
-        folder = f"{folder}/user-{os.getuid()}"
+        folder = f"{folder}-{os.getuid()}"
     models = {"HF_HOME": "huggingface", "TORCH_HOME": "torch"}
     kept = {
         key: name for key, name in models.items() if not os.access(home / ".cache" / name, os.F_OK)

@@ -72,7 +72,9 @@ _PERMANENT_FAILURES = {
         "failed", "an error in the code or its imports", "fix the error, then submit the job again"
     ),
     "usage": Termination(
-        "failed", "its command line was refused", "fix the error, then submit the job again"
+        "failed",
+        "its script is missing, or its arguments were refused",
+        "fix the error, then submit the job again",
     ),
     "gpu-memory": Termination(
         "out-of-memory", "out of GPU memory", "use smaller batches, or a GPU with more memory"

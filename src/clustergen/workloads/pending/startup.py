@@ -7,6 +7,7 @@ from clustergen.clients.kubectl import Object
 from clustergen.clients.kubernetes import STARTING_REASONS, Pod
 from clustergen.kinds.gke.spec import Cluster
 from clustergen.workloads import registries
+from clustergen.workloads.model import SETUP_CONTAINER
 from clustergen.workloads.pending import volumes
 from clustergen.workloads.pending.context import Event, SchedulingContext
 from clustergen.workloads.pending.reasons import PendingReason, describe_command, excerpt
@@ -53,6 +54,8 @@ def _container_reason(pod: Pod, context: SchedulingContext) -> PendingReason | N
             "unknown", f"it was placed on the node {pod.node}, which {state}", hint
         )
     if running := [c["name"] for c in pod.container_statuses if "running" in c.get("state", {})]:
+        if running[-1] == SETUP_CONTAINER:
+            return PendingReason("starting", "it has its node, and is being set up there", "wait")
         hint = f"wait, or see {_logs_command(pod, running[-1])}"
         return PendingReason(
             "starting", f"it has its node, and is running its container {running[-1]} first", hint

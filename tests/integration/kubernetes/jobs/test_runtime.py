@@ -24,7 +24,7 @@ print(json.dumps({
 # These would end the same way again, so each has one attempt although --retries allows three.
 HOPELESS = {
     "typo": (("pyhton", "train.py"), 127, "command was not found"),
-    "no-file": (("python", "trian.py"), 2, "command line was refused"),
+    "no-file": (("python", "trian.py"), 2, "script is missing"),
     "no-module": (("python", "-c", "import tensorflwo"), 1, "error in the code"),
     "killed": (("sh", "-c", "kill -9 $$"), 137, "for its memory"),
     "beside": (("sh", "-c", "echo result >/fs/result"), 2, "read-only folder"),

@@ -89,6 +89,10 @@ def tensorboard_shows_a_folder_behind_a_token(rig):
         assert b"TensorBoard" in get(report["link"], browser)[1]
         eventually(lambda: get(f"{site}/data/runs", browser) == (200, b'["first"]'), "the run")
         assert_is_nowhere(token, rig)
+        with on_pipes(rig, "tensorboard :runs --format json") as second:
+            assert first_report(second)["joined"]
+            os.killpg(second.pid, signal.SIGINT)
+            assert (second.wait(60), get(f"{site}/data/runs", browser)[0]) == (130, 200)
         os.killpg(child.pid, signal.SIGINT)
         assert child.wait(60) == 0
     assert rig.jobs() == earlier
