@@ -12,7 +12,7 @@ export SLURM_RELEASE ?= bookworm
 HOSTS := .tools/slurm/$(SLURM_RELEASE)
 OLDEST := .tools/oldest-python
 NODES := .tools/nodes
-IMAGES := $(foreach group,layers packages pytorch,$(NODES)/$(group)/digests.json)
+IMAGES := $(foreach group,layers packages,$(NODES)/$(group)/digests.json)
 NODE_PACKAGES := containerd runc containernetworking-plugins busybox-static
 NO_HOSTS := Leaving out the tests marked hosts, which run Slurm or real kubelets: they need root.
 # The system's own packages are enough, so other lists of them are not fetched.
@@ -49,7 +49,8 @@ test-fast: disk-tools .venv/installed-dev
 
 # Each edit of the spec on its own, through apply and through diff; and other slow variants.
 test-long: disk-tools .venv/installed-dev $(ENGINES)
-	@if $(CAN_HOST); then $(MAKE) $(HOSTS)/installed.built $(HOSTS)/bare.built $(IMAGES); \
+	@if $(CAN_HOST); then $(MAKE) $(HOSTS)/installed.built $(HOSTS)/bare.built $(IMAGES) \
+		$(NODES)/pytorch/digests.json; \
 		else echo "$(NO_HOSTS)"; fi
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "long$$($(CAN_HOST) || echo ' and not hosts')"
 

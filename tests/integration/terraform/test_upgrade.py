@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import lab, slurm
 from support.google import hurry
 from support.lab import identities, thing
@@ -64,6 +66,7 @@ def test_a_cluster_with_filestore_and_no_dataplane_v2_keeps_both(unbuilt, releas
     assert identities(google).items() >= before.items()
 
 
+@pytest.mark.long
 def test_a_slurm_cluster_keeps_its_controller_and_data(folder, released, cli, google, set_today):
     set_today(TODAY)
     hurry(folder)

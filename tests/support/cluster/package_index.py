@@ -1,4 +1,4 @@
-"""What PyPI and Debian's archive are to the tests' pods. Their images know no other source."""
+"""This server has the packages for pip and apt in the tests' pods, which know no other source."""
 
 import hashlib
 import re

@@ -92,6 +92,7 @@ def test_an_evicted_job_saves_and_resumes_though_it_exits_with_0(rig):
         assert rig.run("ada", f"job logs {name}").out.startswith("resumed from step 50\n"), name
 
 
+@pytest.mark.long
 def test_a_lost_node_is_a_free_restart_but_not_for_ever(rig, monkeypatch):
     monkeypatch.setattr(manifest, "MOST_FREE_RESTARTS", 1)
     rig.submit("unlucky", "sh", "-c", "echo attempt $JOB_ATTEMPT; sleep 600", flags="--gpu l4")

@@ -5,6 +5,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from support.jobs import SMALL
 from support.kubernetes import eventually
 from support.lab import in_background
@@ -26,6 +28,7 @@ def tensors(checkpoint):
         return {name: archive.read(name) for name in archive.namelist() if "/data/" in name}
 
 
+@pytest.mark.long
 def test_an_evicted_run_resumes_and_ends_with_the_weights_of_an_undisturbed_one(lab_on_nodes):
     lab = lab_on_nodes
     lab.add_node("l4")

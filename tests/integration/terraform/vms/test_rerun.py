@@ -131,6 +131,7 @@ def test_a_trial_never_passes_for_the_real_run_and_no_result_is_lost(boot, googl
     assert (google.names("buckets"), lab.left(google)) == (["my-bucket"], ["snap"])
 
 
+@pytest.mark.long
 def test_a_preempted_run_resumes_in_another_zone_then_on_demand_then_with_a_fix(
     preempted, boot, google, cli
 ):

@@ -21,7 +21,11 @@ KEYS = {
 }
 
 
-@pytest.mark.parametrize("logs", [None, "gs://my-bucket/runs"], ids=["no logs", "logs"])
+@pytest.mark.parametrize(
+    "logs",
+    [None, pytest.param("gs://my-bucket/runs", marks=pytest.mark.long)],
+    ids=["no logs", "logs"],
+)
 def test_an_upgrade_replaces_no_vm_and_keeps_every_run(
     folder, released, google, cli, vm_of, set_today, logs
 ):
