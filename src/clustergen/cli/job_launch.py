@@ -1,11 +1,10 @@
 """These steps show a job's price, send its code and create it. Sessions share them."""
 
-from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
-from clustergen.cli import cluster, copy_progress
+from clustergen.cli import copy_progress
 from clustergen.cli.report import Report, Result
 from clustergen.clients.kubectl import KubectlError, UnreachableError
 from clustergen.errors import UserError
@@ -24,10 +23,8 @@ _INTERRUPTIONS = {
 }
 
 
-def launch(
-    request: JobRequest, args: Namespace, report: Report, target: ClusterTarget | None = None
-) -> PreparedJob:
-    prepared = submit.prepare(request, target or cluster.target(args, report), warner(report))
+def launch(request: JobRequest, target: ClusterTarget, report: Report) -> PreparedJob:
+    prepared = submit.prepare(request, target, warner(report))
     session, job = prepared.session, prepared.plan.job
     report.emit(QuotedJob(prepared.plan))
     if job.code:

@@ -45,6 +45,16 @@ class NoKeys(TypedDict):
     """A result that adds nothing to the JSON returns this."""
 
 
+class Done(Result):
+    """The command has already said what it did."""
+
+    def as_json(self) -> NoKeys:
+        return {}
+
+    def show(self, report: "Report") -> None:
+        pass
+
+
 class Document(Result):
     """Another program reads this text, so it is printed as it is. See `Report.raw`."""
 

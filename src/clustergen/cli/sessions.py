@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from clustergen.catalog.cost import Price
 from clustergen.cli import cluster, flags, job_flags, job_launch
-from clustergen.cli.report import NoKeys, Report, Result
+from clustergen.cli.report import Done, Report, Result
 from clustergen.clients import port_forward
 from clustergen.clients.kubectl import UnreachableError
 from clustergen.clients.kubernetes import Pod
@@ -75,15 +75,13 @@ class Visit:
     def _start(self, request: JobRequest, target: ClusterTarget) -> Session:
         connection, report, name = self._connection, self._report, request.name
         try:
-            job_launch.launch(request, self._args, report, target)
+            job_launch.launch(request, target, report)
             report.say(f"Starting {name}. Ctrl-C cancels it.")
             if created := jobs_of(connection, name):
                 return Session(connection, created[0], report.note)
         except (KeyboardInterrupt, UnreachableError):  # The Job may have been created already.
             try:
-                cancel.cancel_jobs(
-                    connection, [f"{connection.member_namespace or 'default'}/{name}"]
-                )
+                cancel.cancel_jobs(connection, [f"{connection.namespace}/{name}"])
             except UnreachableError:
                 report.note(f"If it has started, `{self.command(f'job cancel {name}')}` ends it.")
             except NoSuchJobError:
@@ -118,14 +116,10 @@ class Visit:
         owner = submit.owner_label(connection.member, connection.user)
         own = [job for job in jobs_of(connection) if job.owner == owner and not job.has_ended]
         for job in reversed(own):
-            session, (kind, serves, digest) = (
-                Session(connection, job, self._report.note),
-                _describe(job),
-            )
-            is_alike = (kind, serves) == (wanted.kind, wanted.serves) and wanted.flags in (
-                "",
-                digest,
-            )
+            session = Session(connection, job, self._report.note)
+            kind, serves, digest = _describe(job)
+            flags_match = wanted.flags in ("", digest)
+            is_alike = (kind, serves) == (wanted.kind, wanted.serves) and flags_match
             may_join = is_alike and serves != "command" and not request.code
             if may_join and not (kind == "shell" and session.is_attached()):
                 return session
@@ -212,13 +206,13 @@ def serve(request: JobRequest, target: ClusterTarget, args: Namespace, report: R
                 visit.leave()
             else:
                 visit.end()
-                return Status(0)
+                return Done()
             raise
         except UserError:
             visit.leave()
             raise
     visit.explain_the_end()
-    return Status(0)
+    return Done()
 
 
 def _may_be_computing(visit: Visit, pod: Pod) -> bool:
@@ -311,18 +305,3 @@ class Link(Result):
                 "ends the session, unless it is computing" if self.is_new else "leaves it running"
             )
             report.say(f"\nOpen {self.link}\n\nCtrl-C {effect}.")
-
-
-@dataclass(frozen=True)
-class Status(Result):
-    status: int
-
-    def as_json(self) -> NoKeys:
-        return {}
-
-    def show(self, report: Report) -> None:
-        pass
-
-    @property
-    def exit_status(self) -> int:
-        return self.status

@@ -140,6 +140,9 @@ class Pod(KubernetesObject):
     def is_finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
+    def has_init_container(self, name: str) -> bool:
+        return any(each["name"] == name for each in self.spec.get("initContainers", ()))
+
     @property
     def needs_node(self) -> bool:
         return not (self.node or self.is_finished or self.is_terminating)

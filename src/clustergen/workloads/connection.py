@@ -44,6 +44,10 @@ class ClusterSession:
         return self.member.name if self.member else None
 
     @property
+    def namespace(self) -> str:
+        return self.member_namespace or "default"
+
+    @property
     def share(self) -> ShareMounts:
         return require_share(self.cluster, self.member, "this command")
 

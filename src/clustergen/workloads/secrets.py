@@ -70,7 +70,7 @@ class SecretStore:
     """A store holds the secrets of the user's namespace, as they were when it was made."""
 
     def __init__(self, session: ClusterSession) -> None:
-        self.namespace = session.member_namespace or "default"
+        self.namespace = session.namespace
         self._kubectl = session.kubectl
         self._home = f"/api/v1/namespaces/{self.namespace}"
         found = map(Secret, self._get(f"{self._home}/secrets")["items"])

@@ -16,15 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_cluster(parser)
     summary = "a folder, a file or a pattern on the share (default: your own folder)"
     parser.add_argument("path", nargs="?", default=":", metavar="PATH", help=summary)
-    parser.add_argument(
-        "-l", "-a", action="store_true", help=SUPPRESS
-    )  # It always is as these ask.
+    # People type these from habit. The listing is always long, and includes hidden files.
+    parser.add_argument("-l", "-a", action="store_true", help=SUPPRESS)
 
 
 def run(args: Namespace, report: Report) -> "Listing":
-    return Listing(
-        args.path, browsing.list_files(cluster.connect(args, report), args.path, report.note)
-    )
+    return Listing(browsing.list_files(cluster.connect(args, report), args.path, report.note))
 
 
 class FileJson(TypedDict):
@@ -42,14 +39,13 @@ class ListingJson(TypedDict):
 
 @dataclass(frozen=True)
 class Listing(Result):
-    path: str
     files: list[ListedFile]
 
     def as_json(self) -> ListingJson:
         return {"entries": list(map(_as_json, self.files))}
 
     def show(self, report: Report) -> None:
-        # These lines are not drawn as a table, which would take a minute for 100,000 files.
+        # These lines are not drawn as a table, which is slow for a large folder.
         if self.files:
             report.say("\n".join(map(_line, self.files)))
         elif not report.as_json:

@@ -12,7 +12,7 @@ from clustergen.catalog.cost import FREE, Price
 from clustergen.cli import cluster, common, flags
 from clustergen.cli.console import ConsoleUI, command_line
 from clustergen.cli.deploy_output import SetAsideResult, VolumeJson, volume_json
-from clustergen.cli.report import NoKeys, Report, Result
+from clustergen.cli.report import Done, NoKeys, Report, Result
 from clustergen.clients.workspace import Workspace, data_dir
 from clustergen.components.storage import cost
 from clustergen.components.storage.snapshots import Snapshot
@@ -202,16 +202,6 @@ class Restored(Result):
 
     def show(self, report: Report) -> None:
         report.say(f"\n{self.name} is restored. Commit {report.spec_file} and the rendered files.")
-
-
-class Done(Result):
-    """The action has already said what it did."""
-
-    def as_json(self) -> NoKeys:
-        return {}
-
-    def show(self, report: Report) -> None:
-        pass
 
 
 def add_arguments(parser: ArgumentParser) -> None:

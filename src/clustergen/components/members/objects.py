@@ -50,11 +50,15 @@ def volume_name(name: str) -> str:
     return f"nfs-{name}"
 
 
+def volume_for(namespace: str, volume: Object) -> Object:
+    """Return a namespace's copy of the share's volume, since a volume binds only one claim."""
+    metadata = volume["metadata"] | {"name": volume_name(namespace)}
+    spec = volume["spec"] | {"claimRef": volume["spec"]["claimRef"] | {"namespace": namespace}}
+    return volume | {"metadata": metadata, "spec": spec}
+
+
 def member_volume(name: str, volume: Object) -> Object:
-    """Return the member's copy of the share's volume, since a volume binds only one claim."""
-    metadata = volume["metadata"] | {"name": volume_name(name)}
-    spec = volume["spec"] | {"claimRef": volume["spec"]["claimRef"] | {"namespace": name}}
-    return with_member_label(name, volume | {"metadata": metadata, "spec": spec})
+    return with_member_label(name, volume_for(name, volume))
 
 
 def outlasts_members(item: Mapping[str, Any]) -> bool:

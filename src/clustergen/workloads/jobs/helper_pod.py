@@ -90,11 +90,8 @@ class HelperPod:
     @contextmanager
     def _greeted(self, source: bytes) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         command = [*PYTHON, _RUN_FROM_INPUT, str(len(source))]
-        with self._kubectl.attached(self.pod, command, ["--pod-running-timeout=1s"]) as (
-            _,
-            to,
-            back,
-        ):
+        flags = ["--pod-running-timeout=1s"]
+        with self._kubectl.attached(self.pod, command, flags) as (_, to, back):
             to.write(source)
             to.flush()
             if back.readline() != b"ready\n":

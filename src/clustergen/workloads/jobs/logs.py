@@ -301,7 +301,7 @@ def _show_unrecorded(
         return False
     folder = ShareMounts(session.cluster.nfs, session.member).log_folder
     pattern = _pattern(folder, f"{request.job}-{'[0-9a-f]' * 8}", task, request.attempt)
-    share, cursor = ShareReader(session, session.member_namespace or "default", note), Cursor(write)
+    share, cursor = ShareReader(session, session.namespace, note), Cursor(write)
     with suppress(ShareError):
         share.read(pattern, cursor, 0, _SHORT_TIMEOUT)
     return cursor.is_found

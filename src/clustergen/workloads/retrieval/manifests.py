@@ -12,7 +12,7 @@ from clustergen.kinds.gke.render.controller import IMAGE
 from clustergen.package_data import payload
 from clustergen.terraform.records import dig
 from clustergen.workloads.jobs.history import HELPER_LABEL
-from clustergen.workloads.jobs.manifest import node_selection
+from clustergen.workloads.jobs.manifest import STAYS, node_selection
 
 DISK_DRIVER = "pd.csi.storage.gke.io"
 
@@ -97,7 +97,6 @@ def _job(name: str, pools: Sequence[NodeTemplate], request: str) -> Object:
     }
     place = metadata(name)
     labels = place["labels"] | {HELPER_LABEL: "snapshots-get"}
-    stays = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -105,6 +104,6 @@ def _job(name: str, pools: Sequence[NodeTemplate], request: str) -> Object:
         "spec": {
             "backoffLimit": 0,
             "ttlSecondsAfterFinished": 3600,
-            "template": {"metadata": {"labels": labels, "annotations": stays}, "spec": pod},
+            "template": {"metadata": {"labels": labels, "annotations": STAYS}, "spec": pod},
         },
     }

@@ -23,7 +23,7 @@ _LOADER = "import json; r = json.loads(input()); exec(r['program']); run_beside_
 def execute(task: Task, pod: Pod, command: Sequence[str], streams: Channel, is_plain: bool) -> int:
     """Run the command, or a shell, and return its status. `is_plain` rules a terminal out."""
     size = None if is_plain else channel.terminal_size()
-    if all(each["name"] != SETUP_CONTAINER for each in pod.spec.get("initContainers", ())):
+    if not pod.has_init_container(SETUP_CONTAINER):
         if is_plain:
             raise UserError(
                 f"{task.job.name} was not made by `job submit`, so its output cannot be collected",

@@ -147,7 +147,7 @@ class Session(Task):
 
 def jobs_of(cluster: ClusterSession, name: str = "") -> list[JobRecord]:
     """Return the user's Job of that name, or else all the sessions in their namespace."""
-    namespace = cluster.member_namespace or "default"
+    namespace = cluster.namespace
     jobs = f"fieldSelector=metadata.name={name}" if name else f"labelSelector={manifest.SESSION}"
     pods = f"batch.kubernetes.io/job-name={name}" if name else manifest.SESSION
     found = cluster.kubectl.read(

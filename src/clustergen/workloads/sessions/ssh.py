@@ -59,7 +59,7 @@ def connect(cluster: ClusterSession, host_name: str, note: Note) -> None:
     """Serve ssh on this process's standard input and output."""
     name = host_name.rsplit(".", 2)[0]
     _, pod = task.running(cluster, name, None, note)
-    if all(each["name"] != SETUP_CONTAINER for each in pod.spec.get("initContainers", ())):
+    if not pod.has_init_container(SETUP_CONTAINER):
         raise UserError(
             f"{name} has no command that clustergen started, so ssh cannot reach it",
             f"`clustergen job exec {name}` opens a shell in it",

@@ -1,4 +1,4 @@
-"""This module gives a job its own copy of its code on the share, and then creates the job."""
+"""This module gives a job its own copy of its code on the share."""
 
 import json
 import os

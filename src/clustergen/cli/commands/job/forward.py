@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from clustergen.cli import cluster, job_flags
-from clustergen.cli.report import Report, Result
-from clustergen.cli.sessions import Status
+from clustergen.cli.report import Done, Report, Result
 from clustergen.clients import port_forward
 from clustergen.workloads.sessions import access, task
 
@@ -30,7 +29,7 @@ def run(args: Namespace, report: Report) -> Result:
 
     access.forward(found, pod, local, remote, ready)
     report.note(f"{found.job.name} has ended.")
-    return Status(0)
+    return Done()
 
 
 def _ports(text: str) -> tuple[int, int]:
@@ -59,11 +58,10 @@ class Forwarded(Result):
         return f"http://{port_forward.LOOPBACK}:{self.local}"
 
     def as_json(self) -> ForwardedJson:
-        ports = self.local, self.remote
         return {
             "name": self.name,
-            "local_port": ports[0],
-            "remote_port": ports[1],
+            "local_port": self.local,
+            "remote_port": self.remote,
             "link": self.link,
         }
 

@@ -52,7 +52,7 @@ def run(args: Namespace, report: Report) -> Result:
         return DryRun(submit.dry_run(request, target, job_launch.warner(report)))
     if args.follow:
         report.reserve_stdout()
-    prepared = job_launch.launch(request, args, report, target)
+    prepared = job_launch.launch(request, target, report)
     job = prepared.plan.job
     # The job exists now, and the user must learn that even if the last request fails.
     report.emit(SubmittedJob(prepared))

@@ -65,7 +65,7 @@ def _in_progress(objects: Sequence[Object], workspace: Workspace) -> set[str]:
     return {
         item["metadata"]["name"]
         for item in objects
-        if (item["kind"], item["metadata"].get("namespace")) == ("Lease", "default")
+        if (item["kind"], item["metadata"].get("namespace")) == ("Lease", DEFAULT_NAMESPACE)
         and item["spec"]["holderIdentity"] != _holder(workspace)
         and time.time() - parse_time(item["spec"]["renewTime"]) < _LEASE_SECONDS
     }

@@ -6,7 +6,7 @@ It runs beside the controller, with a volume and a claim of its own, so it never
 from collections.abc import Mapping
 from typing import Any
 
-from clustergen.components.members.objects import CLAIM, Object, volume_name
+from clustergen.components.members.objects import CLAIM, Object, volume_for, volume_name
 from clustergen.components.storage.spec import Nfs
 from clustergen.kinds.gke.render import controller, rbac
 from clustergen.kinds.gke.spec import Cluster
@@ -49,12 +49,7 @@ def objects(cluster: Cluster, nfs: Nfs) -> list[Object]:
 
 
 def volume(share: Object) -> Object:
-    """Return the reporter's copy of the share's volume, since a volume binds only one claim."""
-    claim = {"namespace": controller.NAMESPACE, "name": CLAIM}
-    return share | {
-        "metadata": share["metadata"] | {"name": VOLUME},
-        "spec": share["spec"] | {"claimRef": claim},
-    }
+    return volume_for(controller.NAMESPACE, share)
 
 
 def is_reporter(item: Mapping[str, Any]) -> bool:
