@@ -153,6 +153,22 @@ def test_an_interrupted_copy_keeps_the_old_file_and_resumes(source, target, has_
     assert contents(target) == contents(source)
 
 
+def test_a_connection_that_is_reset_keeps_what_has_arrived(source, target, monkeypatch):
+    (source / "big").write_bytes(os.urandom(5 * CHUNK))
+    read, chunks = Peer.read, itertools.count()
+
+    def read_until_reset(peer, size):
+        if size == CHUNK and next(chunks) == 3:
+            raise ConnectionResetError
+        return read(peer, size)
+
+    monkeypatch.setattr(Peer, "read", read_until_reset)
+    with pytest.raises(ConnectionResetError):
+        copy(source, target)
+    assert copy(source, target).copied_bytes == 2 * CHUNK
+    assert contents(target) == contents(source)
+
+
 def test_a_partial_file_is_not_copied_onward(source, target, tmp_path):
     (source / "big").write_bytes(bytes(3 * CHUNK))
     with pytest.raises(EOFError):

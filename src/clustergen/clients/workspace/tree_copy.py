@@ -492,6 +492,8 @@ class Receiver:
                 if self._open_to and file is not None and not (size - left) % _SYNC_BYTES:
                     os.fsync(file)
             self._peer.read(-size % _BLOCK)
+        except ConnectionError:
+            raise  # The next copy continues the partial file.
         except OSError:
             os.unlink(wanted.partial)  # It must not keep the last room on a full disk.
             raise
