@@ -6,6 +6,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 root=${1:?usage: build_slurm_root.sh FOLDER RELEASE}
 packages="munge slurmctld slurmd slurmdbd slurm-client mariadb-server nfs-common dbus procps"
+of_logins="openssh-server libpam-systemd sudo cron rsync nftables iproute2"
 of_sweeps="build-essential python3-dev python3-pip python3-venv python-is-python3 jq"
 rm -rf --one-file-system "$root"
 mkdir -p "$root"
@@ -13,14 +14,14 @@ mkdir -p "$root"
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks $1
 if [ "$(basename "$root")" = bare ]; then
   options=(
-    --customize-hook='chroot "$1" apt-get install -qqy --download-only '"$packages $of_sweeps"
+    --customize-hook='chroot "$1" apt-get install -qqy --download-only '"$packages $of_sweeps $of_logins"
     --customize-hook='mkdir "$1/srv/packages"'
     --customize-hook='mv "$1"/var/cache/apt/archives/*.deb "$1/srv/packages"'
   )
 else
   options=(
-    --include="$packages"
-    --customize-hook='chroot "$1" systemctl -q disable munge slurmctld slurmd slurmdbd mariadb'
+    --include="$packages $of_logins"
+    --customize-hook='chroot "$1" systemctl -q disable munge slurmctld slurmd slurmdbd mariadb ssh cron'
     --customize-hook='rm "$1/etc/munge/munge.key"' # each host gets its own
   )
 fi

@@ -99,7 +99,7 @@ MISTAKES = [
     (rented(gpu={"type": "h100"}), "provisioning-not-offered", "nodes[0].gpu", "spot"),
     (rented(zones=["us-west1-a"]), "zone-outside-region", "nodes[0].zones[0]", "region"),
     (rented(gpu={"type": "a100", "partition": "1g.5gb"}), "only-for-gke", "nodes[0].gpu.partition", "GKE"),
-    (cloud(network={"nodes_cidr": "10.0.0.0/29"}, nodes=[CPU]), "range-too-small", "network.nodes_cidr", "not 10"),
+    (cloud(network={"nodes_cidr": "10.0.0.0/29"}, nodes=[CPU]), "range-too-small", "network.nodes_cidr", "not 11"),
     (cloud(budget={"monthly_usd": 10}), "budget-idle-over", "budget.monthly_usd", "$"),
 ]  # fmt: skip
 

@@ -16,13 +16,14 @@ from clustergen.kinds.slurm.rules import cloud
 from clustergen.kinds.slurm.spec import SlurmCluster
 
 CONTROLLER, CONTROLLER_DISK = "the controller", "the controller's disk"
+LOGIN, LOGIN_DISK = "the login VM", "the login VM's disk"
 
 
 def bill(cluster: SlurmCluster, prices: Prices) -> Bill:
     if not cluster.on_google:
         return Bill(prices.as_of, [], [], ["It runs on your own hosts, so Google bills nothing."])
     region = cluster.common.region
-    items = [*_nodes(cluster, prices), *_controller(cluster, prices), *_network(cluster, prices)]
+    items = [*_nodes(cluster, prices), *_always_on(cluster, prices), *_network(cluster, prices)]
     items += nfs_cost.items(cluster.nfs, region, prices)
     usage = network_cost.usage(cluster.network, True, region, prices)
     usage += project_cost.usage(cluster.common, prices)
@@ -43,18 +44,22 @@ def _nodes(cluster: SlurmCluster, prices: Prices) -> Iterator[BillItem]:
         )
 
 
-def _controller(cluster: SlurmCluster, prices: Prices) -> Iterator[BillItem]:
-    machine, region = cluster.controller, cluster.common.region
-    price = machine_cost.machine_price(machine, region, prices)
-    yield BillItem(CONTROLLER, machine.shape.machine_type, price, price, price)
-    disk = machine_cost.disks_price(machine, region, prices)
-    yield BillItem(CONTROLLER_DISK, f"{machine.disk.size_gb} GB {machine.disk.type}", disk, disk)
+def _always_on(cluster: SlurmCluster, prices: Prices) -> Iterator[BillItem]:
+    region = cluster.common.region
+    for machine, name, disk_name in (
+        (cluster.controller, CONTROLLER, CONTROLLER_DISK),
+        (cluster.login_machine, LOGIN, LOGIN_DISK),
+    ):
+        price = machine_cost.machine_price(machine, region, prices)
+        yield BillItem(name, machine.shape.machine_type, price, price, price)
+        disk = machine_cost.disks_price(machine, region, prices)
+        yield BillItem(disk_name, f"{machine.disk.size_gb} GB {machine.disk.type}", disk, disk)
 
 
 def _network(cluster: SlurmCluster, prices: Prices) -> Iterator[BillItem]:
     region, network = cluster.common.region, cluster.network
     if not network.has_nat_already:
-        always = 1 if cluster.nfs.is_filestore else 2
+        always = 2 if cluster.nfs.is_filestore else 3
         private = cluster.max_nodes if network.private_nodes else 0
         yield network_cost.nat(always, always + private, region, prices)
     if not network.private_nodes:

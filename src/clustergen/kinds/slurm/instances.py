@@ -5,6 +5,7 @@ from typing import NamedTuple
 from clustergen.components.machine import readback
 from clustergen.components.machine.spec import Machine
 from clustergen.components.requirements import ProjectReader
+from clustergen.kinds.slurm import cost
 from clustergen.kinds.slurm.render.machines import NODE_LABEL
 from clustergen.kinds.slurm.spec import SlurmCluster
 
@@ -16,9 +17,24 @@ class NodeInstance(NamedTuple):
     machine: Machine  # The spec may have changed since this machine was created.
 
 
-def controller_path(cluster: SlurmCluster) -> str:
+class AlwaysOn(NamedTuple):
+    key: str  # Terraform's address ends in this.
+    title: str
+    name: str
+    machine: Machine
+
+
+def always_on(cluster: SlurmCluster) -> list[AlwaysOn]:
+    return [
+        AlwaysOn("controller", cost.CONTROLLER, cluster.controller_name, cluster.controller),
+        AlwaysOn("login", cost.LOGIN, cluster.login_name, cluster.login_machine),
+    ]
+
+
+def path(cluster: SlurmCluster, name: str) -> str:
+    """Return the API's path of the controller or of the login VM."""
     common = cluster.common
-    return f"projects/{common.project}/zones/{common.zone}/instances/{cluster.controller_name}"
+    return f"projects/{common.project}/zones/{common.zone}/instances/{name}"
 
 
 def nodes(cluster: SlurmCluster, reader: ProjectReader) -> list[NodeInstance]:

@@ -37,12 +37,10 @@ from clustergen.kinds.slurm.render import identity, machines
 from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster
 from clustergen.terraform.policy import last
 
-_CONTROLLER = "the controller"
-
 
 def for_cluster(cluster: SlurmCluster) -> Requirements:
     resources = json.loads(render.files(cluster)[cluster.common.output])["resource"]
-    is_new = missing("compute", instances.controller_path(cluster))
+    is_new = missing("compute", instances.path(cluster, cluster.controller_name))
     return Requirements(
         apis=tuple(body["service"] for body in resources["google_project_service"].values()),
         permissions=tuple(_permissions(cluster, resources, is_new)),
@@ -85,7 +83,8 @@ def _template(body: Json, common: ProjectConfig) -> list[RequiredPermission]:
 
 
 def _consumers(cluster: SlurmCluster, resources: Json) -> Iterator[QuotaConsumer]:
-    yield QuotaConsumer(_CONTROLLER, tuple(requirements.quota_usage(cluster.controller)))
+    for vm in instances.always_on(cluster):
+        yield QuotaConsumer(vm.title, tuple(requirements.quota_usage(vm.machine)))
     for group, machine in cluster.rented:
         usage = requirements.node_quota_usage(machine, cluster.network.private_nodes)
         yield QuotaConsumer(f"group {group.name}", usage, 0, group.max_nodes, 0)
@@ -96,10 +95,11 @@ def _consumers(cluster: SlurmCluster, resources: Json) -> Iterator[QuotaConsumer
 def _quota_held(cluster: SlurmCluster, resources: Json, reader: ProjectReader) -> QuotaHeld:
     held = storage.quota_held(cluster.nfs, cluster.common, reader)
     held |= network.quota_held(resources, cluster.common, reader)
-    if vm := reader.find("compute", instances.controller_path(cluster)):
-        held[_CONTROLLER] = requirements.quota_usage(
-            readback.from_api(vm, cluster.controller.disk.type)
-        )
+    for vm in instances.always_on(cluster):
+        if found := reader.find("compute", instances.path(cluster, vm.name)):
+            held[vm.title] = requirements.quota_usage(
+                readback.from_api(found, vm.machine.disk.type)
+            )
     for node in instances.nodes(cluster, reader):
         usage = requirements.node_quota_usage(node.machine, cluster.network.private_nodes)
         held.setdefault(f"group {node.group}", []).extend(usage)
@@ -123,10 +123,12 @@ def _references(cluster: SlurmCluster, resources: Json, is_new: Condition) -> It
 def _policy_uses(cluster: SlurmCluster, resources: Json, is_new: Condition) -> Iterator[PolicyUse]:
     common = cluster.common
     yield from org_policies.shared_resource_uses(resources, common, cluster.network, is_new)
-    controller = resources["google_compute_instance"]["controller"]
-    yield from org_policies.vm_uses(
-        org_policies.describe_instance(controller, "the controller", is_new), common
-    )
+    for vm in instances.always_on(cluster):
+        body = resources["google_compute_instance"][vm.key]
+        absent = missing("compute", instances.path(cluster, vm.name))
+        yield from org_policies.vm_uses(
+            org_policies.describe_instance(body, vm.title, absent), common
+        )
     for group, _ in cluster.rented:
         template = resources[machines.TEMPLATES][group.name]
         absent = missing("compute", _template_path(group, cluster))

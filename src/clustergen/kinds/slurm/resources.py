@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from clustergen.components.edits import COMMON_NOTES, EditNotes
@@ -14,7 +15,6 @@ from clustergen.components.storage import resources as storage
 from clustergen.components.storage.render import DISK, SHARE
 from clustergen.kinds.slurm import cost
 from clustergen.kinds.slurm.render import machines
-from clustergen.kinds.slurm.render.identity import ACTING
 from clustergen.terraform.policy import (
     Billing,
     Display,
@@ -24,7 +24,6 @@ from clustergen.terraform.policy import (
     ResourcePolicy,
     Safety,
     compute,
-    has_metadata,
     last,
 )
 from clustergen.terraform.records import Planned, Values, dig
@@ -36,7 +35,7 @@ _CONF, _ACCOUNTS, _CLUSTER = (
 )
 
 
-def _needs_new_controller(change: Planned) -> str:
+def _needs_new_vm(change: Planned) -> str:
     if (types := change.change_of("machine_type")) and (
         reason := readback.machine_type_change_blocker(*types)
     ):
@@ -61,10 +60,7 @@ def _read(values: Values, path: str) -> dict[str, Any]:
 
 def _remarks(change: Planned) -> Iterator[str]:
     if change.change_of("machine_type"):
-        yield (
-            "it restarts, which ends logins and `srun`; batch jobs keep running, and the queue "
-            "is kept"
-        )
+        yield "it restarts; jobs keep running, and the queue is kept"
     elif change.before.get("current_status") == "TERMINATED":
         yield "it is stopped, and will be started"
     if not change.change_of(f"metadata.{machines.REVISION_KEY}"):
@@ -79,9 +75,15 @@ def _remarks(change: Planned) -> Iterator[str]:
         yield f"{either(gone, 4, 'and')} can submit no more jobs; their files and records stay"
 
 
-def _is_a_controller(vm: Values) -> bool:
-    is_node = machines.NODE_LABEL in vm.get("labels", {})
-    return has_metadata(machines.REVISION_KEY)(vm) and not is_node
+def _login_remarks(change: Planned) -> Iterator[str]:
+    if change.change_of("machine_type"):
+        yield "it restarts, which ends logins and `srun`; batch jobs keep running"
+    elif change.before.get("current_status") == "TERMINATED":
+        yield "it is stopped, and will be started"
+
+
+def _has_role(role: str, vm: Values) -> bool:
+    return {"key": machines.ROLE_KEY, "value": role} in vm.get("metadata", {}).get("items", ())
 
 
 def _template(values: Values) -> str:
@@ -91,30 +93,39 @@ def _template(values: Values) -> str:
     )
 
 
+_VM = Display(
+    describe=lambda values: last(values["machine_type"]),
+    labels={"name": "name", "zone": "zone", "machine_type": "machine", "labels": "labels"},
+)
+
 RESOURCES = ResourcePolicies(
     by_address={
         machines.CONTROLLER: ResourcePolicy(
             "controller",
             locator=compute("zone", "instances", "labels"),
-            display=Display(
-                describe=lambda values: last(values["machine_type"]),
-                labels={
-                    "name": "name",
-                    "zone": "zone",
-                    "machine_type": "machine",
-                    "labels": "labels",
-                },
-                remarks=_remarks,
-            ),
+            display=_VM._replace(remarks=_remarks),
             safety=Safety(
                 loss="its nodes are deleted too, so running jobs end; the share keeps the queue "
                 "and the accounting",
                 guarded_actions=("replace", "delete"),
             ),
-            replacement=Replacement(reason=_needs_new_controller),
+            replacement=Replacement(reason=_needs_new_vm),
             billing=Billing(
                 items=(cost.CONTROLLER, cost.CONTROLLER_DISK),
                 idle_machines=lambda values: [values],
+            ),
+        ),
+        machines.LOGIN: ResourcePolicy(
+            "login VM",
+            locator=compute("zone", "instances", "labels"),
+            display=_VM._replace(remarks=_login_remarks),
+            safety=Safety(
+                loss="this ends logins and `srun`; batch jobs and the share are not affected",
+                guarded_actions=("replace", "delete"),
+            ),
+            replacement=Replacement(reason=_needs_new_vm),
+            billing=Billing(
+                items=(cost.LOGIN, cost.LOGIN_DISK), idle_machines=lambda values: [values]
             ),
         ),
         machines.TEMPLATES: ResourcePolicy(
@@ -141,13 +152,18 @@ RESOURCES = ResourcePolicies(
         "terraform_data.controller": ResourcePolicy(
             "custom role id", display=Display(group="access", name_attribute="")
         ),
-        f"google_service_account_iam_member.{ACTING}_*": ResourcePolicy(
+        # A state from before the login VM holds these grants, until an apply deletes them.
+        "google_service_account_iam_member.acting_*": ResourcePolicy(
             "controller login", display=Display(group="members", name_attribute="member")
         ),
     },
-    address_prefixes=(machines.CONTROLLER, machines.TEMPLATES, DISK, SHARE),
+    address_prefixes=(machines.CONTROLLER, machines.LOGIN, machines.TEMPLATES, DISK, SHARE),
     own_network=network.OWN_NETWORK,
-    labelled=(Labelled("instances", machines.CONTROLLER, _is_a_controller), storage.SERVERS),
+    labelled=(
+        Labelled("instances", machines.CONTROLLER, partial(_has_role, "cloud-controller")),
+        Labelled("instances", machines.LOGIN, partial(_has_role, "cloud-login")),
+        storage.SERVERS,
+    ),
     backup_log="`journalctl -u clustergen-backups` on the controller",
 )
 
@@ -165,7 +181,7 @@ def _reset_reason(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
 
 
 EDIT_NOTES = EditNotes(
-    plain_sections=("network", "nfs", "controller"),
+    plain_sections=("network", "nfs", "controller", "login"),
     no_effect=COMMON_NOTES,
     job_ending_phrases=("running jobs end", "ends logins"),
     copied_files={

@@ -23,6 +23,7 @@ _NORMAL_QOS = "normal"  # Every Slurm cluster has this QoS.
 _KEPT_BACK_SHARE, _KEPT_BACK_MB = 0.06, 400
 _WHOLE_CORES = ("t2d", "h3", "h4d")  # In other x86 series, a vCPU is one of a core's two threads.
 _CONTROLLER_DISK_GB = 30
+_LOGIN_CPUS, _LOGIN_MEMORY_GB = 2, 8
 _LONGEST_LOGIN = 32
 
 Data = Mapping[str, Any]
@@ -65,6 +66,8 @@ class Partition:
     nodes: tuple[str, ...]
     default: bool
     max_hours: float | None
+    priority: int
+    reserved_gpus: int
     qos: tuple[str, ...]
 
 
@@ -74,6 +77,7 @@ class Qos:
     name: str
     priority: int
     preempts: tuple[str, ...]
+    grace_seconds: int
     max_gpus_per_member: int | None
     default: bool
 
@@ -82,6 +86,16 @@ class Qos:
 class SlurmMember(members.Member):
     login: str
     qos: tuple[str, ...]
+    group: str  # If this is set, the item stands for everyone in that Linux group.
+
+
+@dataclass(frozen=True)
+class LoginLimits:
+    """Each person may use this much outside jobs."""
+
+    cpus: float
+    memory_gb: float
+    hide_gpus: bool
 
 
 @dataclass(frozen=True)
@@ -89,10 +103,14 @@ class SlurmCluster:
     given: Data
     common: ProjectConfig
     on_google: bool
+    in_containers: bool  # Then `on_google` is false, even if the groups describe VMs.
     nodes: tuple[NodeGroup, ...]
     partitions: tuple[Partition, ...]
     qos: tuple[Qos, ...]
     members: tuple[SlurmMember, ...]
+    member_groups: tuple[SlurmMember, ...]
+    packages: tuple[str, ...]
+    slurm_conf: Mapping[str, str]
     idle_minutes: int
     network: network.Network
     nfs: storage.Nfs
@@ -112,9 +130,39 @@ class SlurmCluster:
         keys = {"machine_type": usual, **self.given.get("controller", {})}
         return machine_spec.build(keys, ("controller",), self.common.region, _CONTROLLER_DISK_GB)
 
+    @cached_property
+    def login_machine(self) -> Machine:
+        """Return the machine that members log in to, for a cluster on Google Cloud."""
+        usual = defaults_v1.file_server_machine(self.common.region)
+        keys = {"machine_type": self.given.get("login", {}).get("machine_type", usual)}
+        return machine_spec.build(keys, ("login",), self.common.region, _CONTROLLER_DISK_GB)
+
+    @property
+    def login_limits(self) -> LoginLimits:
+        if self.on_google:
+            shape = self.login_machine.shape
+            cpus, memory_gb = (
+                (shape.cpus / 2 or _LOGIN_CPUS),
+                (shape.memory_gb / 2 or _LOGIN_MEMORY_GB),
+            )
+        else:
+            cpus = min([_LOGIN_CPUS, *(group.cpus / 2 for group in self.nodes)])
+            memory_gb = min([_LOGIN_MEMORY_GB, *(group.memory_gb / 2 for group in self.nodes)])
+        keys = defaults("slurm", "login") | self.given.get("login", {})
+        return LoginLimits(
+            keys.get("cpus", cpus), keys.get("memory_gb", memory_gb), keys["hide_gpus"]
+        )
+
+    @property
+    def login_name(self) -> str:
+        """Return the name of the login VM, or of the user's own controller."""
+        return f"{self.common.name}-login" if self.on_google else self.controller_name
+
     @property
     def controller_address(self) -> str:
         common = self.common
+        if self.in_containers:
+            return "slurmctld"
         if self.on_google:
             return f"{common.name}-controller.{common.zone}.c.{common.project_domain}.internal"
         hosts = (host for group in self.nodes for host in group.hosts)
@@ -127,7 +175,7 @@ class SlurmCluster:
     @property
     def login_command(self) -> str:
         place = f"--project {self.common.project} --zone {self.common.zone}"
-        return f"gcloud compute ssh {self.controller_name} {place} --tunnel-through-iap"
+        return f"gcloud compute ssh {self.login_name} {place} --tunnel-through-iap"
 
     @property
     def node_prefix(self) -> str:
@@ -172,19 +220,29 @@ def build(data: Data, common: ProjectConfig) -> SlurmCluster:
     controller, subnet = data.get("controller"), network.build_without_pods(data.get("network", {}))
     main_partition = {"name": "main", "nodes": [group.name for group in groups], "default": True}
     listed = data.get("members", ())
+    admitted = [
+        SlurmMember(
+            **vars(member),
+            login=given.get("login", ""),
+            qos=tuple(given.get("qos", ())),
+            group=given.get("group", ""),
+        )
+        for member, given in zip(members.build(listed), listed, strict=True)
+    ]
+    in_containers = data.get("runtime") == "compose"
+    is_rented = "host" not in controller if controller else _is_on_google(groups, data)
     return SlurmCluster(
         given=data,
         common=common,
-        on_google="host" not in controller if controller else _is_on_google(groups, data),
+        on_google=is_rented and not in_containers,
+        in_containers=in_containers,
         nodes=groups,
         partitions=tuple(map(_partition, enumerate(data.get("partitions", [main_partition])))),
         qos=tuple(map(_qos, enumerate(data.get("qos") or [{"name": _NORMAL_QOS}]))),
-        members=tuple(
-            SlurmMember(
-                **vars(member), login=given.get("login", ""), qos=tuple(given.get("qos", ()))
-            )
-            for member, given in zip(members.build(listed), listed, strict=True)
-        ),
+        members=tuple(member for member in admitted if not member.group),
+        member_groups=tuple(member for member in admitted if member.group),
+        packages=tuple(dict.fromkeys(data.get("packages", ()))),
+        slurm_conf=data.get("slurm_conf", {}),
         idle_minutes=(defaults("slurm") | data)["idle_minutes"],
         network=subnet,
         nfs=storage.build(data.get("nfs", {}), common, subnet),
@@ -219,11 +277,14 @@ def _gres_name(typed: str) -> str:
 
 def _partition(item: tuple[int, Data]) -> Partition:
     index, given = item
+    keys = defaults("slurm", "partitions") | given
     return Partition(
         path=("partitions", index),
         name=given.get("name", ""),
         nodes=tuple(given.get("nodes", ())),
-        default=(defaults("slurm", "partitions") | given)["default"],
+        default=keys["default"],
+        priority=keys["priority"],
+        reserved_gpus=keys["reserved_gpus"],
         max_hours=given.get("max_hours"),
         qos=tuple(given.get("qos", ())),
     )
@@ -237,6 +298,7 @@ def _qos(item: tuple[int, Data]) -> Qos:
         name=keys.get("name", ""),
         priority=keys["priority"],
         preempts=tuple(keys.get("preempts", ())),
+        grace_seconds=keys["grace_seconds"],
         max_gpus_per_member=keys.get("max_gpus_per_member"),
         default=keys["default"],
     )

@@ -3,10 +3,14 @@ import os
 import signal
 import sys
 
-from . import accounts, checks, cloud, controller, host, node, power
+from . import admission, checks, cloud, controller, host, live, node, power
 from .cluster import load
 
-_ON_GOOGLE = {"cloud-controller": cloud.keep_controller, "cloud-node": cloud.boot_node}
+_ON_GOOGLE = {
+    "cloud-controller": cloud.keep_controller,
+    "cloud-login": cloud.keep_login,
+    "cloud-node": cloud.boot_node,
+}
 _FOR_SLURM = {"resume": power.resume, "suspend": power.suspend, "fail": power.fail}
 
 
@@ -23,6 +27,7 @@ def _arguments() -> argparse.Namespace:
     roles.add_parser("accounts", prog="load-accounts.sh")
     for name in (*_ON_GOOGLE, "leave", "watch"):
         roles.add_parser(name)
+    roles.add_parser("admit").add_argument("uid", type=int, nargs="?")
     for name in _FOR_SLURM:
         roles.add_parser(name).add_argument("nodes")
     return parser.parse_args()
@@ -65,13 +70,17 @@ def main() -> None:
         raise host.RefusalError("this needs root", "run it with sudo")
     if args.role in _ON_GOOGLE:
         _ON_GOOGLE[args.role](load())
+    elif args.role == "admit":
+        admission.admit(args.uid)
     elif args.role == "leave":
         power.leave(host.name())
     elif args.role == "watch":
         power.stop_if_orphaned()
     elif args.role == "accounts":
+        if not live.is_up():
+            raise host.RefusalError("no slurmctld is running here", "run setup-controller.sh")
         with host.alone():
-            accounts.load()
+            admission.set_up(load())
         host.say("the accounts are loaded" if host.changes else "nothing had to change")
     else:
         _set_up_own_host(args)

@@ -6,7 +6,7 @@ alone, and what a job in the queue still needs is kept until a later run.
 
 import json
 import pwd
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ _CLEARED = Path("/var/lib/clustergen/preemption-cleared")
 _FIRST_PERSON, _NOBODY = 1000, 65534
 
 Settings = Mapping[str, str]
+Restart = Callable[[str, Callable[[], bool]], None]  # It restarts a daemon, and waits for it.
 
 
 def _wanted() -> dict[str, Any]:
@@ -71,13 +72,16 @@ def declare_qos() -> None:
         _do("add", "qos", f"Name={name}", f"Description={_OURS}")
 
 
-def load() -> None:
+def _restart(service: str, answers: Callable[[], bool]) -> None:
+    host.run("systemctl", "restart", service, hint=host.log_of(service))
+    host.await_service(service, answers)
+
+
+def load(restart: Restart = _restart) -> None:
     """slurmctld must have started once: it tells the database of the cluster, and of GPUs."""
-    if not live.is_up():
-        raise host.RefusalError("no slurmctld is running here", "run setup-controller.sh")
     wanted, jobs = _wanted(), live.jobs()
     declare_qos()
-    _set_qos(wanted["qos"])
+    _set_qos(wanted["qos"], restart)
     members = dict(_members(wanted))
     _set_members(members, wanted["cluster"], jobs)
     ours = {row[0] for row in _list("accounts", "Account,Description") if row[1] == _OURS}
@@ -91,7 +95,7 @@ def load() -> None:
             _do("delete", *_the("qos", name))
 
 
-def _set_qos(wanted: Mapping[str, Any]) -> None:
+def _set_qos(wanted: Mapping[str, Any], restart: Restart) -> None:
     rows = {row[0]: row for row in _list("qos", "Name,Priority,MaxTRESPU,Flags,Preempt")}
     victims = {name: _sorted(wanted[name]["preempts"]) for name in wanted}
     outdated = [name for name in wanted if _sorted(rows[name][4]) != victims[name]]
@@ -100,7 +104,7 @@ def _set_qos(wanted: Mapping[str, Any]) -> None:
         if name in outdated or (name not in wanted and _is_ours(name)):
             host.store(_CLEARED, b"")
             _do("modify", *_the("qos", name), "set", "Preempt=")
-    _forget_cleared_lists()
+    _forget_cleared_lists(restart)
     for name, qos in wanted.items():
         _, priority, limits, flags, _ = rows[name]
         now = {
@@ -118,12 +122,11 @@ def _set_qos(wanted: Mapping[str, Any]) -> None:
         _modify(_the("qos", name), now, settings)
 
 
-def _forget_cleared_lists() -> None:
+def _forget_cleared_lists(restart: Restart) -> None:
     """The daemons go on by a list that has been emptied, until they read the database again."""
     if _CLEARED.exists():
-        for service, answers in (("slurmdbd", answer), ("slurmctld", live.answers)):
-            host.run("systemctl", "restart", service, hint=host.log_of(service))
-            host.await_service(service, answers)
+        restart("slurmdbd", answer)
+        restart("slurmctld", live.answers)
         _CLEARED.unlink()
 
 

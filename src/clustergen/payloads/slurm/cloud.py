@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import controller, google, host, live, node, power, share
-from .cluster import FOLDER, Cluster
+from . import controller, google, host, live, login, node, power, share, software
+from .cluster import FOLDER, Cluster, rendered
 
 _SHARE, _REVISION = "clustergen-share", "clustergen-revision"
 _TIMER, _BACKUPS = "clustergen-slurm", "clustergen-backups"
@@ -56,6 +56,22 @@ def keep_controller(cluster: Cluster) -> None:
                 _report_jobs()
 
 
+def keep_login(cluster: Cluster) -> None:
+    """At boot, and then each minute."""
+    told = google.attributes()
+    with host.alone():
+        again = f"ExecStart={_command(_TIMER, 'boot.py')}\nTimeoutStartSec=30min"
+        _repeat(_TIMER, again, "OnCalendar=minutely\nAccuracySec=1s")
+        with _reporting(told):
+            host.install("munge", "slurm-client")
+            key = share.mount(cluster, told[_SHARE]) / node.KEY.name
+            login.limit(cluster)
+            host.write(Path("/etc/slurm/slurm.conf"), rendered("slurm.conf"))
+            if key.exists():
+                node.use_key(key.read_bytes())
+            software.install(cluster)
+
+
 def _report_jobs() -> None:
     counts: dict[str, list[int]] = {}
     for job in live.jobs():
@@ -96,6 +112,7 @@ def boot_node(cluster: Cluster) -> None:
         # An upgrade under a running job would swap its driver, or restart its daemons.
         host.attempt("systemctl", "stop", "apt-daily.timer", "apt-daily-upgrade.timer")
         host.install(*node.PACKAGES, "nfs-common", "procps")
+        software.install(cluster)
         if me.group.gpus:
             _load_driver(me.group.needs_driver)
         private = share.mount(cluster, told[_SHARE])

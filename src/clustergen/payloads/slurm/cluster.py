@@ -28,12 +28,22 @@ class Node(NamedTuple):
     group: Group
 
 
+class Login(NamedTuple):
+    """Each person may use this much outside jobs."""
+
+    cpus: float
+    memory_gb: float
+    hide_gpus: bool
+
+
 class Cluster(NamedTuple):
     name: str
     controller: str
     address: str  # the controller's
     groups: list[Group]
     google: dict[str, Any]  # empty on one's own hosts
+    packages: list[str]
+    login: Login
 
     def node_named(self, name: str) -> Node | None:
         found = (Node(own, group) for group in self.groups for own in expand(group.nodes))
@@ -47,4 +57,6 @@ def rendered(name: str) -> str:
 def load() -> Cluster:
     given = json.loads(rendered("cluster.json"))
     groups = [Group(**group) for group in given["groups"].values()]
-    return Cluster(given["name"], given["controller"], given["address"], groups, given["google"])
+    name, controller, address = (given[key] for key in ("name", "controller", "address"))
+    login = Login(**given["login"])
+    return Cluster(name, controller, address, groups, given["google"], given["packages"], login)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from . import accounts, conf, database, host, live, node
+from . import accounts, admission, conf, database, host, live, node, state_space
 from .cluster import Cluster, Node, rendered
 
 STATE = Path("/var/lib/slurm/slurmctld")
 
 _ETC = Path("/etc/slurm")
-_FILES = ("slurm.conf", "gres.conf", "cgroup.conf")
+FILES = ("slurm.conf", "gres.conf", "cgroup.conf")
 _IN_FORCE = STATE / "clustergen"  # beside the queue, which can outlast this host
 _CHANGING = "its definition changes once its jobs have ended"
 
@@ -27,15 +27,17 @@ def set_up(
     cluster: Cluster, me: Node | None, at_start: Callable[[], object] = lambda: None
 ) -> None:
     install()
+    if not cluster.google:
+        state_space.reserve()
     if not node.KEY.exists():
         host.run("mungekey", "--create", f"--keyfile={node.KEY}")
     node.use_key(node.KEY.read_bytes())
     if not is_ours() and any(STATE.iterdir()):
         host.say(f"slurmctld has run here before; of its state, {host.back_up(STATE)}")
     was_up = is_ours() and live.is_up()
-    in_force = {name: host.read(_IN_FORCE / name) for name in _FILES}
+    in_force = {name: host.read(_IN_FORCE / name) for name in FILES}
     if not was_up:
-        in_force = _composed(in_force, None)
+        in_force = composed(in_force, None)
         _write(in_force)  # the clients read it too
     database.set_up()
     host.await_service("slurmdbd", accounts.answer)
@@ -44,14 +46,14 @@ def set_up(
         _start(in_force)
         at_start()
     _change(cluster, in_force)
-    accounts.load()
+    admission.set_up(cluster)
     if me:
         node.start(cluster, me)
 
 
-def _composed(old: dict[str, str], jobs: list[live.Job] | None) -> dict[str, str]:
+def composed(old: dict[str, str], jobs: list[live.Job] | None) -> dict[str, str]:
     """With no list of jobs, anything may be in use."""
-    new = {name: rendered(name) for name in _FILES}
+    new = {name: rendered(name) for name in FILES}
     nodes = conf.outdated_nodes(old["slurm.conf"], new["slurm.conf"])
     partitions = set(conf.partitions(old["slurm.conf"])) - set(conf.partitions(new["slurm.conf"]))
     if jobs is not None:
@@ -72,7 +74,7 @@ def _change(cluster: Cluster, old: dict[str, str]) -> None:
         host.attempt("scontrol", "update", f"PartitionName={name}", "State=DRAIN")
     before = {name: state for name, state in live.states().items() if name in outdated}
     live.put((name for name in before if not before[name].reason), "DRAIN", _CHANGING)
-    new = _composed(old, live.jobs())
+    new = composed(old, live.jobs())
     waiting = conf.outdated_nodes(new["slurm.conf"], wanted)
     try:
         _start(new)
@@ -103,7 +105,7 @@ def _write(files: dict[str, str]) -> None:
 
 def _start(files: dict[str, str]) -> None:
     _write(files)
-    if host.keep_running("slurmctld", *(_ETC / name for name in _FILES)):
+    if host.keep_running("slurmctld", *(_ETC / name for name in FILES)):
         host.await_service("slurmctld", live.answers)
         host.attempt("scontrol", "reconfigure")  # which sends the files to the nodes
         host.await_service("slurmctld", live.answers)

@@ -138,7 +138,7 @@ def test_an_edit_that_ends_jobs_needs_allow_replace_and_deletes_its_nodes(applie
     assert "google_compute_instance.controller" in guarded_by_apply()
     assert "lab-node-l4-0" in google.names("instances")
     assert cli("apply", "--yes", "--allow-replace").status == 0
-    assert google.names("instances") == ["lab-controller", "lab-fs", "other-node-l4-0"]
+    assert google.names("instances") == ["lab-controller", "lab-fs", "lab-login", "other-node-l4-0"]
 
 
 def test_destroy_names_a_node_that_it_could_not_delete_and_can_be_repeated(applied, cli, google):
@@ -163,6 +163,6 @@ def test_a_restore_makes_a_new_controller_and_only_with_allow_replace(applied, c
 
     restored = cli("snapshots", "restore", "monday", "--yes", "--allow-replace")
     assert restored.status == 0, restored.said
-    assert google.names("instances") == ["lab-controller", "lab-fs"]
+    assert google.names("instances") == ["lab-controller", "lab-fs", "lab-login"]
     assert lab.thing(google, "instances", "lab-controller")["id"] not in before.values()
     assert planned_changes(cli) == []

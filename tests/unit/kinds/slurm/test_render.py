@@ -18,6 +18,7 @@ from support.specs import EXISTING, ROOT
 from support.tools import ENGINES, JUDGES, planned, run, validate_and_plan, write_files
 
 CONTROLLER = "google_compute_instance.controller"
+LOGIN = "google_compute_instance.login"
 each_example = pytest.mark.parametrize("name", ["institute", "society"])
 
 
@@ -92,7 +93,7 @@ def test_the_metadata_carries_every_file_whole_and_fits():
     assert (max(sizes) < 256 * 1024, sum(sizes) < 512 * 1024) == (True, True)
 
 
-def test_only_the_controllers_metadata_changes_with_the_queues():
+def test_only_metadata_changes_with_the_queues():
     more = {
         "nodes": [L4 | {"max_nodes": 5}],
         "partitions": [{"name": "a", "nodes": ["l4"], "default": True, "max_hours": 1}],
@@ -100,7 +101,8 @@ def test_only_the_controllers_metadata_changes_with_the_queues():
         "idle_minutes": 30,
     }
     old, new = resources(), resources(**more)
-    assert new[CONTROLLER].pop("metadata") != old[CONTROLLER].pop("metadata")
+    for vm in (CONTROLLER, LOGIN):
+        assert new[vm].pop("metadata") != old[vm].pop("metadata")
     assert new == old
 
 

@@ -11,8 +11,8 @@ from clustergen.errors import UserError
 from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables
-from clustergen.workloads import slurm
-from clustergen.workloads.slurm import SlurmStatus
+from clustergen.workloads.slurm import status as slurm
+from clustergen.workloads.slurm.status import SlurmStatus
 
 _CONTROLLER_STATES = {
     "missing": "does not exist; `{apply}` creates it",

@@ -9,7 +9,7 @@ from clustergen.components.names import derived
 from clustergen.components.network.render import Vpc, node_tag, ssh_through_iap, vpc
 from clustergen.components.project import render as project
 from clustergen.components.storage import filestore, vm
-from clustergen.kinds.slurm.render import conf, identity, machines, program
+from clustergen.kinds.slurm.render import compose, conf, identity, machines, program
 from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.terraform import tfjson
 from clustergen.terraform.tfjson import KIND_LOCAL, Body, Resource, after
@@ -20,6 +20,8 @@ FOLDER = "slurm/"
 def files(cluster: SlurmCluster) -> dict[str, str]:
     own = conf.files(cluster) | program.files(cluster)
     in_folder = {FOLDER + name: text for name, text in own.items()}
+    if cluster.in_containers:
+        return compose.files(cluster, in_folder)
     if not cluster.on_google:
         return in_folder
     return {cluster.common.output: _terraform(cluster, own), **in_folder}
@@ -47,10 +49,14 @@ def _terraform(cluster: SlurmCluster, files: Mapping[str, str]) -> str:
     controller = machines.controller(
         cluster, network, address, accounts.controller, metadata, before
     )
+    login = machines.login(
+        cluster, network, address, metadata, [*network.resources, *server.resources, address]
+    )
+    ssh = ssh_through_iap(common, network, cluster.controller_name, compute)
+    ssh.body["target_tags"].append(cluster.login_name)
     resources = [
-        *(*apis.values(), *before, address, controller),
-        ssh_through_iap(common, network, cluster.controller_name, compute),
-        *identity.for_members(cluster, accounts.controller, apis),
+        *(*apis.values(), *before, address, controller, login, ssh),
+        *identity.for_members(cluster, apis),
         *project.budget_alerts(common, apis),
     ]
     outputs: dict[str, Body] = {

@@ -7,10 +7,9 @@ from clustergen.components.members.render import sign_in_grants
 from clustergen.components.project.render import custom_role, service_account
 from clustergen.components.storage import filestore
 from clustergen.kinds.slurm.spec import SlurmCluster
-from clustergen.terraform.tfjson import Raw, Resource, after, key_for
+from clustergen.terraform.tfjson import Raw, Resource, after
 
 CONTROLLER, NODES = "controller", "nodes"
-ACTING = "acting"  # This prefixes the key of each member's grant on the controller's account.
 
 _TO_RUN_NODES = (
     *(f"compute.instances.{verb}" for verb in ("create", "delete", "get", "list")),
@@ -49,7 +48,7 @@ def accounts(cluster: SlurmCluster, apis: Mapping[str, Resource]) -> Accounts:
 def _controller_role(
     cluster: SlurmCluster, account: Resource, apis: Mapping[str, Resource]
 ) -> list[Resource]:
-    """Grant the controller its role, only for its nodes: whoever logs in to it has the role too."""
+    """Grant the controller its role, which lets it change no VM but its nodes."""
     common = cluster.common
     permissions = _TO_RUN_NODES
     if cluster.nfs.needs_backup_job:
@@ -70,19 +69,13 @@ def _controller_role(
     return [unique, role, *given]
 
 
-def for_members(
-    cluster: SlurmCluster, controller: Resource, apis: Mapping[str, Resource]
-) -> list[Resource]:
-    """Let members log in. OS Login admits only those who may use the VM's account.
+def for_members(cluster: SlurmCluster, apis: Mapping[str, Resource]) -> list[Resource]:
+    """Let members log in to the login VM, which has no service account.
 
-    The sign-in role is for the whole project, because a node knows a user only if they may log in
-    to it.
+    The role is for the whole project, because a node or the controller knows a user only if they
+    have it there. OS Login still keeps them out of those, since they may not act as their accounts.
     """
-    acting = (
-        _may_use(key_for(ACTING, member.account), controller.ref("name"), member.principal)
-        for member in cluster.members
-    )
-    return [*sign_in_grants(cluster.members, _TO_LOG_IN, cluster.common, apis), *acting]
+    return sign_in_grants(cluster.members, _TO_LOG_IN, cluster.common, apis)
 
 
 def _may_use(key: str, account: Raw | str, member: Raw | str) -> Resource:

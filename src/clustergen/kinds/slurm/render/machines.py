@@ -1,4 +1,4 @@
-"""This module renders the controller, and the templates from which it creates nodes."""
+"""This module renders the controller, the login VM, and the templates of the nodes."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,9 +13,11 @@ from clustergen.package_data import payload
 from clustergen.terraform.tfjson import Body, Raw, Resource, after
 
 CONTROLLER = "google_compute_instance.controller"
+LOGIN = "google_compute_instance.login"
 TEMPLATES = "google_compute_instance_template"
 NODE_LABEL = "clustergen-node-of"  # The controller labels each node with the cluster's name.
-# These are keys of the controller's metadata.
+# These are keys of the metadata of the controller and of the login VM.
+ROLE_KEY = "clustergen-role"
 SHARE_KEY, DATA_KEY, REVISION_KEY = "clustergen-share", "clustergen-data", "clustergen-revision"
 
 _ACCESS = {
@@ -96,35 +98,54 @@ def controller(
     metadata: Mapping[str, Raw | str],
     before: list[Resource],
 ) -> Resource:
-    common, machine = cluster.common, cluster.controller
+    body = _always_on(cluster, cluster.controller_name, cluster.controller, network, address)
+    body["network_interface"][0]["network_ip"] = address.ref("address")
+    body["service_account"] = {"email": account.ref("email"), "scopes": _EVERY_API}
+    body["metadata"] = {**metadata, ROLE_KEY: "cloud-controller"}
+    return Resource("google_compute_instance", "controller", body | {"depends_on": after(*before)})
+
+
+def login(
+    cluster: SlurmCluster,
+    network: Vpc,
+    address: Resource,
+    metadata: Mapping[str, Raw | str],
+    before: list[Resource],
+) -> Resource:
+    """Render the VM that members log in to. It has no service account for them to act as."""
+    body = _always_on(cluster, cluster.login_name, cluster.login_machine, network, address)
+    body["metadata"] = {**metadata, ROLE_KEY: "cloud-login"}
+    return Resource("google_compute_instance", "login", body | {"depends_on": after(*before)})
+
+
+def _always_on(
+    cluster: SlurmCluster, name: str, machine: Machine, network: Vpc, address: Resource
+) -> Body:
+    common = cluster.common
     boot = {
         "image": image_for(machine),
         "size": machine.disk.size_gb,
         "type": machine.disk.type,
         "labels": common.billing_labels,
     }
-    interface = instance.interface(machine, network, common.project)
     disk = "boot_disk[0].initialize_params[0]"
-    body = {
-        "name": cluster.controller_name,
+    return {
+        "name": name,
         "zone": common.zone,
         **instance.hardware(machine, None),
         "allow_stopping_for_update": True,
-        "desired_status": "RUNNING",  # An interrupted destroy leaves it stopped.
-        "tags": [node_tag(common), cluster.controller_name],
+        "desired_status": "RUNNING",  # An interrupted destroy leaves the controller stopped.
+        "tags": [node_tag(common), name],
         "labels": common.billing_labels,
         "boot_disk": {"initialize_params": boot},
-        "network_interface": [interface | {"network_ip": address.ref("address")}],
-        "service_account": {"email": account.ref("email"), "scopes": _EVERY_API},
-        "metadata": metadata,
+        "network_interface": [instance.interface(machine, network, common.project)],
         "lifecycle": {
             # A change to either would replace it.
             "ignore_changes": [f"{disk}.labels", f"{disk}.image"],
+            # The controller's address is replaced whenever the subnet is.
             "replace_triggered_by": [f"{address.address}.id"],
         },
-        "depends_on": after(*before),
     }
-    return Resource("google_compute_instance", "controller", body)
 
 
 def metadata_key(file: str) -> str:
@@ -135,13 +156,12 @@ def metadata_key(file: str) -> str:
 def metadata(
     cluster: SlurmCluster, files: Mapping[str, str], server: FileServer
 ) -> dict[str, Raw | str]:
-    """Return the controller's metadata. It reads this each minute, so an apply reaches Slurm."""
+    """Return the controller's and the login VM's metadata, which they read each minute."""
     nfs = cluster.nfs
     at = server.address.text if nfs.is_filestore else nfs.address
     return {
         **_ACCESS,
         "startup-script": payload("slurm_boot.py"),
-        "clustergen-role": "cloud-controller",
         SHARE_KEY: Raw(f"{at}:{nfs.export_path}"),
         DATA_KEY: nfs.name if nfs.is_filestore else nfs.disk_name,
         REVISION_KEY: hashlib.sha256("".join(files.values()).encode()).hexdigest()[:12],

@@ -20,12 +20,13 @@ _SCRIPTS = {
 
 def files(cluster: SlurmCluster) -> dict[str, str]:
     found = {"cluster.json": _json(_cluster(cluster)), "accounts.json": _json(_accounts(cluster))}
-    if not cluster.on_google:
+    if not cluster.on_google and not cluster.in_containers:
         start = payload("slurm-start.sh")
         found |= {name: _sealed(start.replace("ROLE", role)) for name, role in _SCRIPTS.items()}
-    elif cluster.nfs.needs_backup_job:
+    elif cluster.on_google and cluster.nfs.needs_backup_job:
         found["backup.py"] = _sealed(payload("filestore_backup.py"))
-    return found | _program()
+    unused = "" if cluster.in_containers else "program/container.py"
+    return found | {name: text for name, text in _program().items() if name != unused}
 
 
 @cache
@@ -66,6 +67,8 @@ def _cluster(cluster: SlurmCluster) -> dict[str, Any]:
         "address": cluster.controller_address,
         "groups": {group.name: _group(cluster, group) for group in cluster.nodes},
         "google": google if cluster.on_google else {},
+        "packages": cluster.packages,
+        "login": vars(cluster.login_limits),
     }
 
 

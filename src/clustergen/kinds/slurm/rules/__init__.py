@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from clustergen.components.context import Context
 from clustergen.components.project import rules as project_rules
 from clustergen.diagnostics import Diagnostic
-from clustergen.kinds.slurm.rules import cloud, hosts, members, names, queues
+from clustergen.kinds.slurm.rules import cloud, hosts, members, names, queues, storage
 from clustergen.kinds.slurm.spec import SlurmCluster
 
 
@@ -24,5 +24,6 @@ def _check_by_location(cluster: SlurmCluster, context: Context) -> Iterator[Diag
         yield from mixed
         return
     yield from (cloud if cluster.on_google else hosts).check(cluster, context)
+    yield from storage.check(cluster, context)
     yield from members.check(cluster, context)
     yield from members.check_caps(cluster, context)

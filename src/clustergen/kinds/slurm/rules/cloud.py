@@ -19,10 +19,10 @@ from clustergen.text import quoted
 UNSUITABLE = Code(
     "slurm-machine",
     "error",
-    "The machine cannot be a Slurm node, or the controller.",
+    "The machine cannot be a Slurm node, the controller or the login VM.",
     "Slurm must know a node's CPUs and memory before it exists, and gives it 20 minutes to join, "
     "but flex-start can wait for hours. A fractional GPU needs a driver that the image lacks. The "
-    "controller runs a database, and must stay up through Google's maintenance.",
+    "controller and the login VM must stay up through Google's maintenance.",
 )
 MOUNT_PATH = Code(
     "slurm-mount-path",
@@ -40,11 +40,12 @@ _IN_USE = (*nfs_rules.SYSTEM_TREES, "home", "scratch", "datasets", "var", "tmp",
 def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
     network = cluster.network
     yield from check_nodes(cluster, context)
-    yield from _controller(cluster, context)
+    yield from _always_on(cluster.controller, cluster, context)
+    yield from _always_on(cluster.login_machine, cluster, context)
     yield from gke_only.check_network(network)
     yield from network_rules.check(network, context)
     yield from network_rules.check_room_for_machines(
-        network, cluster.max_nodes + 2, ("nodes",), context
+        network, cluster.max_nodes + 3, ("nodes",), context
     )
     if not context.is_invalid((), "zone"):
         yield from nfs_rules.check(cluster.nfs, cluster.common, network, context)
@@ -53,8 +54,10 @@ def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
         message = "`folders` is for a GKE cluster; Slurm's share has /home, /scratch and /datasets"
         yield nfs_rules.NFS_KEY.at(("nfs", "folders"), message, "remove `folders`", on_key=True)
     name = cluster.nfs.name
-    if name == cluster.controller_name or name.startswith(cluster.node_prefix):
-        message = f"{name} could be the name of the controller, or of a node"
+    if name in (cluster.controller_name, cluster.login_name) or name.startswith(
+        cluster.node_prefix
+    ):
+        message = f"{name} could be the name of the controller, the login VM or a node"
         yield DUPLICATE.at(("nfs", "name"), message, "remove `name`")
 
 
@@ -105,15 +108,15 @@ def _node_problems(machine: Machine) -> Iterator[Diagnostic]:
         yield UNSUITABLE.at(path, message, "use `machine_type: e2-small`")
 
 
-def _controller(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
-    machine, fault = cluster.controller, ""
+def _always_on(machine: Machine, cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
+    fault = ""
     shape, zones = machine.shape, [] if context.is_invalid((), "zone") else [cluster.common.zone]
     if shape.gpu:
-        fault = "has GPUs, which a controller would pay for and not use"
+        fault = "has GPUs, which would be paid for and not used"
     elif instance.stops_for_maintenance(shape) or shape.local_ssds:
         fault = "cannot be kept running through maintenance and changes"
     elif shape.known and 0 < shape.memory_mb < _LEAST_CONTROLLER_MB:
-        fault = f"has {shape.memory_gb:g} GB, and Slurm with its database needs 2 GB"
+        fault = f"has {shape.memory_gb:g} GB, and this VM needs 2 GB"
     if fault:
         yield UNSUITABLE.at(
             machine.shape_path, f"{shape.machine_type} {fault}", "remove `machine_type`"

@@ -33,7 +33,7 @@ def read_status(workspace: Workspace, validated: ValidatedSpec[SlurmCluster]) ->
     cluster = validated.spec
     config, region = validated.rendered_config(), cluster.common.region
     reader = PartialReader(connect(workspace, config))
-    vm = reader.find("compute", instances.controller_path(cluster))
+    vm = reader.find("compute", instances.path(cluster, cluster.controller_name))
     items = (vm or {}).get("metadata", {}).get("items", ())
     revision = {item["key"]: item.get("value") for item in items}.get(machines.REVISION_KEY)
     nodes = [(node, _hourly_price(node, region)) for node in instances.nodes(cluster, reader)]
@@ -60,7 +60,7 @@ def _controller_state(
 ) -> tuple[str, str]:
     if vm is None or vm["status"] in _OFF:
         return "stopped" if vm else "missing", ""
-    path = f"{instances.controller_path(cluster)}/getGuestAttributes"
+    path = f"{instances.path(cluster, cluster.controller_name)}/getGuestAttributes"
     try:
         attribute = reader.google.get("compute", path, variableKey=_SETUP_ATTRIBUTE)
     except GoogleError as error:

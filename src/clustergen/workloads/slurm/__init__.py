@@ -1,0 +1,1 @@
+"""This package serves a running Slurm cluster, through Google's API and through ssh."""
