@@ -34,6 +34,14 @@ echo "$@" >>/var/log/nfs-mounts
 exec /bin/mount --bind "/srv/file-server${5#"$(cat /etc/export)"}" "$6"
 """,
 }
+# An image that has Slurm installed only claims to have these. The bare image can install them.
+TOOLS = ("build-essential", "python3-dev", "python3-pip", "python3-venv", "python-is-python3")
+
+
+def control_file(name, version="1", **fields):
+    """Return the description of a made-up package."""
+    usual = {"Package": name, "Version": version, "Architecture": "all", "Maintainer": "nobody"}
+    return "".join(f"{k}: {v}\n" for k, v in (usual | fields | {"Description": name}).items())
 
 
 def _cgroups():
@@ -58,8 +66,17 @@ class Host:
         self.write("etc/gpus", "".join(f"{gpu}\n" for gpu in gpus))
         counting = f"import os\nos.cpu_count = lambda: {cpus}\n"
         self.write("usr/lib/python3/dist-packages/usercustomize.py", counting)
+        if image == "installed":
+            self._claim(TOOLS)
         self.on_unplug = [self.cut_the_power]
         network.hosts.append(self)
+
+    def _claim(self, packages):
+        status = (self.image / "var/lib/dpkg/status").read_text()
+        for name in packages:
+            status += control_file(name, "999", Status="install ok installed") + "\n"
+            self.write(f"var/lib/dpkg/info/{name}.list", "")
+        self.write("var/lib/dpkg/status", status)
 
     def _place(self, path):
         top = Path(f"/proc/{self.pid}/root") if self._unshare else self.folder / "changes"

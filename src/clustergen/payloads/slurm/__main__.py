@@ -3,9 +3,10 @@ import os
 import signal
 import sys
 
-from . import admission, checks, cloud, controller, host, live, node, power
+from . import admission, checks, cloud, controller, host, live, node, power, software
 from .cluster import load
 
+_ONLY_PACKAGES_FAILED = 3  # `clustergen apply` goes on to the nodes after this exit status.
 _ON_GOOGLE = {
     "cloud-controller": cloud.keep_controller,
     "cloud-login": cloud.keep_login,
@@ -50,10 +51,18 @@ def _set_up_own_host(args: argparse.Namespace) -> None:
         host.say("this host is as the spec says. Nothing was changed")
         return
     with host.alone():
+        lacking = None
+        try:
+            software.install(cluster)  # A job may start as soon as the node has joined.
+        except software.PackageError as error:
+            lacking = error
         if args.role == "controller":
             controller.set_up(cluster, me)
         elif me:
             node.set_up(cluster, me, key)
+    if lacking:
+        print(f"error: Slurm is set up, but {lacking}", file=sys.stderr)
+        sys.exit(_ONLY_PACKAGES_FAILED)
     host.say("this host is set up" if host.changes else "nothing had to change")
 
 
@@ -62,6 +71,7 @@ def main() -> None:
     # What slurmctld starts has no PATH, and inherits its blocked signals.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.environ.update(PATH=host.PATH, LC_ALL="C.UTF-8", DEBIAN_FRONTEND="noninteractive")
+    os.environ["NEEDRESTART_SUSPEND"] = "1"  # After an install it would restart this, and slurmd.
     os.umask(0o022)
     if args.role in _FOR_SLURM:
         _FOR_SLURM[args.role](load(), args.nodes)
@@ -92,7 +102,7 @@ if __name__ == "__main__":
     except host.RefusalError as refusal:
         sys.exit(f"error: {refusal}")
     except OSError as error:
-        sys.exit(f"error: {error}\n  hint: mend that, and run this again")
+        sys.exit(f"error: {error}\n  hint: fix the error above, then run this again")
     except KeyboardInterrupt:
         print("\nInterrupted. Run this again to finish.", file=sys.stderr)
         sys.exit(130)

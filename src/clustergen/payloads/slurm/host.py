@@ -15,6 +15,11 @@ from pathlib import Path
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 UNITS = Path("/etc/systemd/system")
+APT_INSTALL = (
+    *("apt-get", "install", "-qy", "--no-remove", "--no-install-recommends"),
+    *("-oDPkg::Lock::Timeout=300", "-oDpkg::Options::=--force-confold", "-oAcquire::Retries=3"),
+    "-oAPT::Cmd::Pattern-Only=true",  # Or a mistyped name with a dot would be a regular expression.
+)
 
 _BACKUPS = Path("/var/backups/clustergen")
 _STARTED = Path("/var/lib/clustergen/started")
@@ -55,7 +60,7 @@ def works(*command: str) -> bool:
     return attempt(*command).returncode == 0
 
 
-def run(*command: str, hint: str = "mend that, and run this again") -> str:
+def run(*command: str, hint: str = "fix the error above, then run this again") -> str:
     done = attempt(*command)
     if done.returncode:
         said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-8:])
@@ -87,10 +92,13 @@ def is_installed(package: str) -> bool:
 def install(*packages: str) -> None:
     if lacking := [package for package in packages if not is_installed(package)]:
         changed(f"installing {', '.join(lacking)}")
-        attempt("dpkg", "--configure", "--pending")
-        attempt("apt-get", "update", "-q")  # one broken repository fails it
-        options = ("-qy", "--no-remove", "--no-install-recommends", "-oDPkg::Lock::Timeout=300")
-        run("apt-get", "install", *options, "-oDpkg::Options::=--force-confold", *lacking)
+        refresh_packages()
+        run(*APT_INSTALL, *lacking)
+
+
+def refresh_packages() -> None:
+    attempt("dpkg", "--configure", "--pending")
+    attempt("apt-get", "update", "-q")  # One broken repository fails it.
 
 
 def read(path: Path) -> str:
