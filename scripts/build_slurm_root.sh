@@ -6,7 +6,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 root=${1:?usage: build_slurm_root.sh FOLDER RELEASE}
 packages="munge slurmctld slurmd slurmdbd slurm-client mariadb-server nfs-common dbus procps"
-of_logins="openssh-server libpam-systemd sudo cron rsync nftables iproute2"
+of_logins="openssh-server libpam-systemd sudo cron at unattended-upgrades rsync nftables iproute2"
 of_sweeps="build-essential python3-dev python3-pip python3-venv python-is-python3 jq"
 rm -rf --one-file-system "$root"
 mkdir -p "$root"
@@ -22,6 +22,7 @@ else
   options=(
     --include="$packages $of_logins"
     --customize-hook='chroot "$1" systemctl -q disable munge slurmctld slurmd slurmdbd mariadb ssh cron'
+    --customize-hook='chroot "$1" systemctl -q disable atd unattended-upgrades'
     --customize-hook='rm "$1/etc/munge/munge.key"' # each host gets its own
   )
 fi
