@@ -13,7 +13,7 @@ nodes:
 partitions:
   - {name: gpu, nodes: [l4, a100], default: true, max_hours: 120}
   - {name: cpu, nodes: [cpu], max_hours: 120}
-  - {name: interactive, nodes: [l4, cpu], max_hours: 3}
+  - {name: interactive, nodes: [l4, cpu], max_hours: 3, priority: 10, reserved_gpus: 1}
 qos:
   - {name: normal, priority: 10}
   - {name: high, priority: 100, preempts: [normal], max_gpus_per_member: 4}

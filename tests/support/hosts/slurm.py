@@ -1,8 +1,13 @@
 """Real Slurm on test hosts: what they need changed in slurm.conf, and its commands."""
 
+import os
 import re
 import time
 
+from support import slurm
+from support.hosts.host import Host
+
+RELEASE = os.environ.get("SLURM_RELEASE", "bookworm")
 # The hosts have no cgroup controllers, and not the hardware that they claim. The rest is timers.
 CHANGED = {
     "ProctrackType": "proctrack/linuxproc",
@@ -23,6 +28,9 @@ def for_the_rig(name, text, **timers):
 
 
 def _changed(conf, timers):
+    if "State=CLOUD" in conf and RELEASE == "bookworm":  # Later releases do this by themselves.
+        conf = conf.replace("SlurmctldParameters=", "SlurmctldParameters=cloud_reg_addrs,")
+        conf += "CommunicationParameters=NoAddrCache\nPrivateData=cloud\n"
     for key, value in (CHANGED | timers).items():
         conf, found = re.subn(f"(?m)^{key}=.*", f"{key}={value}", conf)
         conf += "" if found else f"{key}={value}\n"
@@ -34,6 +42,30 @@ def becomes(read, wanted, seconds=120):
     while (found := read()) != wanted:
         assert time.monotonic() < deadline, f"it is still {found!r}, not {wanted!r}"
         time.sleep(0.25)
+
+
+def place(host, files):
+    """Put the files of slurm/ where root's copy of that folder would be."""
+    for name, text in files.items():
+        host.write(f"root/{name}", for_the_rig(name, text))
+
+
+def controller_alone(lan, spec, users):
+    """Return a controller with a Google cluster's configuration, whose nodes boot for ever.
+
+    That is enough to see where Slurm places a job, and what it gives the job.
+    """
+    name, files = f"{spec['name']}-controller", slurm.files(spec)
+    head = Host(lan, name).boot()
+    head.know(name, re.search(r"AccountingStorageHost=(.+)", files["slurm/slurm.conf"])[1])
+    add_users(head, users)
+    own = slurm.files(slurm.OWN, name=spec["name"], controller={"host": name})
+    place(head, own | {key: files[key] for key in own if key.endswith((".lua", "accounts.json"))})
+    programs = dict.fromkeys(("ResumeProgram", "SuspendProgram", "ResumeFailProgram"), "/bin/true")
+    for key in ("slurm/slurm.conf", "slurm/gres.conf"):
+        head.write(f"root/{key}", for_the_rig(key, files[key], **programs))
+    head.run("sh", "slurm/setup-controller.sh")
+    return head
 
 
 def add_users(host, names):

@@ -1,9 +1,10 @@
 """This module reads a spec of `kind: slurm`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from clustergen.catalog import defaults_v1
@@ -25,6 +26,7 @@ _WHOLE_CORES = ("t2d", "h3", "h4d")  # In other x86 series, a vCPU is one of a c
 _CONTROLLER_DISK_GB = 30
 _LOGIN_CPUS, _LOGIN_MEMORY_GB = 2, 8
 _LONGEST_LOGIN = 32
+_MAX_ARRAY_SIZE = 10_001
 
 Data = Mapping[str, Any]
 
@@ -53,6 +55,11 @@ class NodeGroup:
         return 1 if shape.is_arm or shape.family in _WHOLE_CORES or self.cpus % 2 else 2
 
     @property
+    def weight(self) -> int:
+        """Return Slurm's weight of a node. A job takes the lightest that suits it."""
+        return self.gpus * 10_000 + self.cpus
+
+    @property
     def memory_mb(self) -> int:
         """Return the memory that Slurm may hand out. Slurm drains a node that has less."""
         whole = self.memory_gb * 1024
@@ -69,6 +76,10 @@ class Partition:
     priority: int
     reserved_gpus: int
     qos: tuple[str, ...]
+
+    @property
+    def max_minutes(self) -> int | None:
+        return round(self.max_hours * 60) if self.max_hours else None
 
 
 @dataclass(frozen=True)
@@ -185,11 +196,29 @@ class SlurmCluster:
     def template_name(self, group: NodeGroup) -> str:
         return self.node_prefix + group.name
 
-    def hostlist(self, group: NodeGroup) -> str:
+    def hostlist(self, group: NodeGroup, numbers: Sequence[int] = ()) -> str:
+        """Return the group's nodes in Slurm's notation, or only those with these numbers."""
+        numbers = numbers or range(group.max_nodes)
         if group.machine is None:
-            return ",".join(map(short_hostname, group.hosts))
-        numbers = f"[0-{group.max_nodes - 1}]" if group.max_nodes > 1 else "0"
-        return f"{self.node_prefix}{group.name}-{numbers}"
+            return ",".join(short_hostname(group.hosts[number]) for number in numbers)
+        runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+        spans = ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs)
+        return f"{self.node_prefix}{group.name}-{f'[{spans}]' if len(numbers) > 1 else spans}"
+
+    @property
+    def is_one_host(self) -> bool:
+        names = {short_hostname(host).lower() for group in self.nodes for host in group.hosts}
+        return names == {self.controller_name.lower()}
+
+    @property
+    def max_array_size(self) -> int:
+        given = {key.lower(): value for key, value in self.slurm_conf.items()}
+        return int(given.get("maxarraysize", _MAX_ARRAY_SIZE))
+
+    @property
+    def max_jobs_per_member(self) -> int:
+        """Return how many jobs one person may have queued, so that nobody fills Slurm's table."""
+        return 2 * max(self.max_array_size, _MAX_ARRAY_SIZE)
 
     def groups_in(self, partition: Partition) -> list[NodeGroup]:
         return [group for group in self.nodes if group.name in partition.nodes]

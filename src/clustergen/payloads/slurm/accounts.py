@@ -5,20 +5,20 @@ alone, and what a job in the queue still needs is kept until a later run.
 """
 
 import json
-import pwd
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import host, live
+from . import host, live, people
 from .cluster import rendered
 
 _OURS = "clustergen"
 _GPUS = "gres/gpu="
 _UNSET = "-1"
 _CLEARED = Path("/var/lib/clustergen/preemption-cleared")
-_FIRST_PERSON, _NOBODY = 1000, 65534
+_LIMITED, _NO_LIMIT = ("gres/gpu", "cpu", "mem"), 2**30
+_PLAIN_LOGIN = re.compile(r"\w[-\w.@]*", re.ASCII)  # sacctmgr would misread any other.
 
 Settings = Mapping[str, str]
 Restart = Callable[[str, Callable[[], bool]], None]  # It restarts a daemon, and waits for it.
@@ -67,8 +67,8 @@ def answer() -> bool:
 
 def declare_qos() -> None:
     """Before slurmctld reads a partition that names one."""
-    there = {row[0] for row in _list("qos", "Name")}
-    for name in (name for name in _wanted()["qos"] if name not in there):
+    there, wanted = {row[0] for row in _list("qos", "Name")}, _wanted()
+    for name in (name for name in (*wanted["qos"], *wanted["partition_qos"]) if name not in there):
         _do("add", "qos", f"Name={name}", f"Description={_OURS}")
 
 
@@ -80,23 +80,43 @@ def _restart(service: str, answers: Callable[[], bool]) -> None:
 def load(restart: Restart = _restart) -> None:
     """slurmctld must have started once: it tells the database of the cluster, and of GPUs."""
     wanted, jobs = _wanted(), live.jobs()
+    cluster = wanted["cluster"]
     declare_qos()
     _set_qos(wanted["qos"], restart)
-    members = dict(_members(wanted))
-    _set_members(members, wanted["cluster"], jobs)
+    _set_group_limits(wanted["qos"], wanted["partition_qos"])
     ours = {row[0] for row in _list("accounts", "Account,Description") if row[1] == _OURS}
-    _remove_others(members, ours, wanted["cluster"], jobs)
-    if wanted["members"] and not wanted["os_login"]:
-        _note_other_accounts(ours, wanted["cluster"])
-    in_use = {job.qos for job in jobs} | {"normal"}
+    known = {user: account for account, user in _associations(cluster) if user and account in ours}
+    members = _members(wanted, people.everyone(known, wanted["groups"]))
+    _set_members(members, wanted, jobs)
+    _note_the_missing(wanted, members)
+    # A directory that does not answer must not cost anyone their place.
+    is_unsure = any(people.listed_in(group) is None for group in wanted["groups"])
+    if wanted["groups"] or not wanted["members"]:
+        ours -= {known[user] for user in known if is_unsure or not people.named(user)} - set(
+            members
+        )
+    _remove_others(members, ours, cluster, jobs)
+    if (wanted["members"] or wanted["groups"]) and not wanted["os_login"]:
+        _note_other_accounts({*ours, *members, *known.values()}, cluster)
+    in_use = {*wanted["qos"], *wanted["partition_qos"], *(job.qos for job in jobs), "normal"}
     in_use.update(*(row[0].split(",") for row in _list("associations", "QOS")))
     for name, description in _list("qos", "Name,Description"):
-        if description == _OURS and name not in wanted["qos"] and name not in in_use:
+        if description == _OURS and name not in in_use:
             _do("delete", *_the("qos", name))
 
 
+def add(user: people.User) -> None:
+    """Admit one user, if the spec does and they have no account yet."""
+    wanted = _wanted()
+    own = {
+        name: one for name, one in _members(wanted, [user]).items() if one["login"] == user.pw_name
+    }
+    if own and not _list("associations", "User", f"User={user.pw_name}"):
+        _set_members(own, wanted, [])
+
+
 def _set_qos(wanted: Mapping[str, Any], restart: Restart) -> None:
-    rows = {row[0]: row for row in _list("qos", "Name,Priority,MaxTRESPU,Flags,Preempt")}
+    rows = {row[0]: row for row in _list("qos", "Name,Priority,MaxTRESPU,Flags,Preempt,GraceTime")}
     victims = {name: _sorted(wanted[name]["preempts"]) for name in wanted}
     outdated = [name for name in wanted if _sorted(rows[name][4]) != victims[name]]
     # All are cleared first: Slurm refuses a cycle, even one that is there only on the way.
@@ -106,20 +126,50 @@ def _set_qos(wanted: Mapping[str, Any], restart: Restart) -> None:
             _do("modify", *_the("qos", name), "set", "Preempt=")
     _forget_cleared_lists(restart)
     for name, qos in wanted.items():
-        _, priority, limits, flags, _ = rows[name]
+        _, priority, limits, flags, _, grace = rows[name]
+        hours, minutes, seconds = map(int, grace.rpartition("-")[2].split(":"))
         now = {
             "Priority": priority,
+            "GraceTime": str(hours * 3600 + minutes * 60 + seconds),
             "MaxTRESPerUser": _gpus_in(limits),
             "Flags+": "DenyOnLimit" if "DenyOnLimit" in flags else "",
             "Preempt": "" if name in outdated else victims[name],
         }
         settings = {
             "Priority": str(qos["priority"]),
+            "GraceTime": str(qos["grace_seconds"]),
             "MaxTRESPerUser": _gpus(qos["max_gpus_per_member"]),
             "Flags+": "DenyOnLimit",  # or a job that is over a cap by itself would wait for ever
             "Preempt": victims[name],
         }
         _modify(_the("qos", name), now, settings)
+
+
+def _set_group_limits(of_jobs: Mapping[str, Any], of_partitions: Mapping[str, Any]) -> None:
+    """Limit what partitions hold together, which keeps the rest for the one that reserves it.
+
+    Slurm does not preempt for a job that is over such a limit, so a QoS that preempts is exempt.
+    """
+    for name, flags, listed in _list("qos", "Name,Flags,GrpTRES"):
+        is_exempt = name in of_jobs and bool(of_jobs[name]["preempts"] and of_partitions)
+        if name in of_partitions:
+            limits, flag = of_partitions[name], "DenyOnLimit"
+        elif is_exempt or (name in of_jobs and "OverPartQOS" in flags):
+            limits, flag = dict.fromkeys(_LIMITED if is_exempt else (), _NO_LIMIT), "OverPartQOS"
+        else:
+            continue
+        now = {key: _amount(amount) for key, amount in re.findall("([^,=]+)=([^,]+)", listed)}
+        if now != limits:
+            amounts = ",".join(f"{key}={limits.get(key, _UNSET)}" for key in {**now, **limits})
+            _do("modify", *_the("qos", name), "set", f"GrpTRES={amounts}")
+        if (flag in flags) != bool(limits):
+            _do("modify", *_the("qos", name), "set", f"Flags{'+' if limits else '-'}={flag}")
+
+
+def _amount(shown: str) -> int:
+    """Read a count, or an amount of memory in megabytes."""
+    unit = "MGTP".find(shown[-1])
+    return int(shown) if unit < 0 else round(float(shown[:-1]) * 1024**unit)
 
 
 def _forget_cleared_lists(restart: Restart) -> None:
@@ -134,35 +184,34 @@ def _is_ours(qos: str) -> bool:
     return qos == "normal" or _list("qos", "Description", f"Name={qos}") == [[_OURS]]
 
 
-def _members(wanted: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """By their accounts' names. Slurm cannot serve a user who had no uid when they were added."""
+def _members(wanted: Mapping[str, Any], others: list[people.User]) -> dict[str, dict[str, Any]]:
+    """Return the members by their accounts' names, with those of the others whom the spec admits.
+
+    Slurm cannot serve a user who had no uid when they were added, so their `login` is None.
+    """
     usual = {"gpus": None, "qos": list(wanted["qos"]), "default_qos": wanted["default_qos"]}
-    listed = wanted["members"] or {name.lower(): {"logins": [name]} for name in _people()}
-    for name, member in listed.items():
-        login = next(filter(_exists, member["logins"]), None)
-        if login is None and not wanted["os_login"]:
-            host.say(f"note: {name} has no Linux account here yet; then run load-accounts.sh")
-        yield name, usual | member | {"login": login}
-
-
-def _exists(login: str) -> bool:
-    with suppress(KeyError):
-        return pwd.getpwnam(login).pw_uid != 0
-    return False
-
-
-def _people() -> set[str]:
-    """OS Login and directories do not list everyone, but whoever has logged in has a home."""
-    users = pwd.getpwall()
-    for home in Path("/home").glob("*"):
-        with suppress(KeyError, OSError):
-            users.append(pwd.getpwuid(home.stat().st_uid))
-    return {
-        user.pw_name
-        for user in users
-        if _FIRST_PERSON <= user.pw_uid != _NOBODY
-        and not user.pw_shell.endswith(("nologin", "false"))
+    members = {
+        name: usual | member | {"login": next(filter(people.named, member["logins"]), None)}
+        for name, member in wanted["members"].items()
     }
+    logins, groups = {member["login"] for member in members.values()}, wanted["groups"]
+    is_open = not members and not groups
+    for user in others:
+        if user.pw_name not in logins and _PLAIN_LOGIN.fullmatch(user.pw_name):
+            theirs = people.groups_of(user) if groups else ()
+            limits = next((groups[group] for group in groups if group in theirs), None)
+            if is_open or limits:
+                name = user.pw_name.lower()
+                name = f"{name}.{user.pw_uid}" if name in members else name
+                members[name] = usual | (limits or {}) | {"login": user.pw_name}
+    return members
+
+
+def _note_the_missing(wanted: Mapping[str, Any], members: Mapping[str, Any]) -> None:
+    for name in (name for name in members if not members[name]["login"] and not wanted["os_login"]):
+        host.say(f"note: {name} has no Linux account here yet, and is admitted once they have")
+    for group in (group for group in wanted["groups"] if people.listed_in(group) is None):
+        host.say(f"note: there is no Linux group {group} here, so nobody is removed until there is")
 
 
 def _associations(cluster: str) -> dict[tuple[str, str], list[str]]:
@@ -171,7 +220,10 @@ def _associations(cluster: str) -> dict[tuple[str, str], list[str]]:
     return {(r[0], r[1]): r[2:] for r in _list("associations", columns, f"Cluster={cluster}")}
 
 
-def _set_members(members: Mapping[str, Any], cluster: str, jobs: list[live.Job]) -> None:
+def _set_members(
+    members: Mapping[str, Any], wanted: Mapping[str, Any], jobs: list[live.Job]
+) -> None:
+    cluster, max_jobs = wanted["cluster"], str(wanted["max_jobs"])
     here, there = f"Cluster={cluster}", _associations(cluster)
     defaults = {row[0]: row[1] for row in _list("users", "User,DefaultAccount", here)}
     for name, member in members.items():
@@ -187,7 +239,7 @@ def _set_members(members: Mapping[str, Any], cluster: str, jobs: list[live.Job])
         if (name, login) in there:
             _, had, had_default, most = there[name, login]
             now = {"QOS": _sorted(had), "DefaultQOS": had_default, "MaxSubmit": most or _UNSET}
-            settings = {"QOS": qos, "DefaultQOS": default, "MaxSubmit": _UNSET}
+            settings = {"QOS": qos, "DefaultQOS": default, "MaxSubmit": max_jobs}
             _modify(_the("user", login, f"Account={name}", here), now, settings)
         else:
             _do(
@@ -198,6 +250,7 @@ def _set_members(members: Mapping[str, Any], cluster: str, jobs: list[live.Job])
                 here,
                 f"QOS={qos}",
                 f"DefaultQOS={default}",
+                f"MaxSubmit={max_jobs}",
             )
         if defaults.get(login, name) not in (name, ""):
             _do("modify", *_the("user", login, here), "set", f"DefaultAccount={name}")

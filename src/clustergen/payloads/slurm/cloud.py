@@ -1,4 +1,4 @@
-"""What the controller and the nodes do on Compute Engine, where nobody runs a script by hand."""
+"""The controller, the login VM and the nodes set themselves up on Compute Engine."""
 
 import os
 import platform
@@ -7,12 +7,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import controller, google, host, live, login, node, power, share, software
+from . import (
+    admission,
+    controller,
+    firewall,
+    google,
+    host,
+    live,
+    login,
+    node,
+    power,
+    share,
+    software,
+)
 from .cluster import FOLDER, Cluster, rendered
 
 _SHARE, _REVISION = "clustergen-share", "clustergen-revision"
 _TIMER, _BACKUPS = "clustergen-slurm", "clustergen-backups"
 _LEAVE, _WATCH = "clustergen-leave", "clustergen-watch"
+_CONTROLLER_SECONDS = 900  # It boots at the same time as the login VM.
 _DRIVER = "580-server"  # the last that serves the V100, the P100 and the P4
 
 
@@ -41,15 +54,22 @@ def _repeat(name: str, service: str, when: str) -> None:
     host.keep_running(f"{name}.timer", host.write_unit(f"{name}.timer", f"[Timer]\n{when}\n"))
 
 
-def keep_controller(cluster: Cluster) -> None:
-    """At boot, and then each minute: so a failure is tried again, and an apply is taken up."""
+@contextmanager
+def _each_minute() -> Iterator[dict[str, str]]:
+    """Run now and then each minute, so that a failure is tried again and an apply is taken up."""
     told = google.attributes()
     with host.alone():
         again = f"ExecStart={_command(_TIMER, 'boot.py')}\nTimeoutStartSec=30min"
         _repeat(_TIMER, again, "OnCalendar=minutely\nAccuracySec=1s")
+        yield told
+
+
+def keep_controller(cluster: Cluster) -> None:
+    with _each_minute() as told:
         try:
             with _reporting(told):
                 _set_up_controller(cluster, told[_SHARE])
+                firewall.keep_people_from_the_account()
         finally:
             if live.is_up():
                 power.tend(cluster)
@@ -57,19 +77,16 @@ def keep_controller(cluster: Cluster) -> None:
 
 
 def keep_login(cluster: Cluster) -> None:
-    """At boot, and then each minute."""
-    told = google.attributes()
-    with host.alone():
-        again = f"ExecStart={_command(_TIMER, 'boot.py')}\nTimeoutStartSec=30min"
-        _repeat(_TIMER, again, "OnCalendar=minutely\nAccuracySec=1s")
-        with _reporting(told):
-            host.install("munge", "slurm-client")
-            key = share.mount(cluster, told[_SHARE]) / node.KEY.name
-            login.limit(cluster)
-            host.write(Path("/etc/slurm/slurm.conf"), rendered("slurm.conf"))
-            if key.exists():
-                node.use_key(key.read_bytes())
-            software.install(cluster)
+    with _each_minute() as told, _reporting(told):
+        host.install("munge", "slurm-client")
+        key = share.mount(cluster, told[_SHARE]) / node.KEY.name
+        login.limit(cluster)
+        host.write(Path("/etc/slurm/slurm.conf"), rendered("slurm.conf"))
+        admission.admit_at_login()
+        if not host.comes_about(key.exists, _CONTROLLER_SECONDS):
+            raise host.RefusalError("the controller has not made its key", "see why it has not")
+        node.use_key(key.read_bytes())
+        software.install(cluster)
 
 
 def _report_jobs() -> None:

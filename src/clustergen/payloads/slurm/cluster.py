@@ -44,6 +44,7 @@ class Cluster(NamedTuple):
     google: dict[str, Any]  # empty on one's own hosts
     packages: list[str]
     login: Login
+    is_one_host: bool
 
     def node_named(self, name: str) -> Node | None:
         found = (Node(own, group) for group in self.groups for own in expand(group.nodes))
@@ -58,5 +59,5 @@ def load() -> Cluster:
     given = json.loads(rendered("cluster.json"))
     groups = [Group(**group) for group in given["groups"].values()]
     name, controller, address = (given[key] for key in ("name", "controller", "address"))
-    login = Login(**given["login"])
-    return Cluster(name, controller, address, groups, given["google"], given["packages"], login)
+    rest = given["packages"], Login(**given["login"]), given["is_one_host"]
+    return Cluster(name, controller, address, groups, given["google"], *rest)

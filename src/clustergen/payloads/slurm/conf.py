@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 
 _KEPT = "# No longer as the spec has it, and kept until its jobs have ended:"
+_LIMITS = ("MaxTime", "DefMemPerCPU", "MaxMemPerCPU", "MaxCPUsPerNode", "TRESBillingWeights")
 
 
 def expand(hostlist: str) -> list[str]:
@@ -65,7 +66,7 @@ def with_old_partitions(new: str, old: str, kept: Collection[str]) -> str:
         if name in kept:
             keys = dict(pair.split("=", 1) for pair in rest.split())
             members = ",".join(node for node in expand(keys["Nodes"].strip('"')) if node in known)
-            limits = (f"{key}={keys[key]}" for key in ("MaxTime", "DefMemPerCPU") if key in keys)
+            limits = (f"{key}={keys[key]}" for key in _LIMITS if key in keys)
             lines.append(f'PartitionName={name} Nodes="{members}" {" ".join(limits)} State=DRAIN')
     return _with(new, lines)
 

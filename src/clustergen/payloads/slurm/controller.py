@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from . import accounts, admission, conf, database, host, live, node, state_space
+from . import accounts, admission, conf, database, firewall, host, live, node, state_space
 from .cluster import Cluster, Node, rendered
 
 STATE = Path("/var/lib/slurm/slurmctld")
 
 _ETC = Path("/etc/slurm")
-FILES = ("slurm.conf", "gres.conf", "cgroup.conf")
+FILES = ("slurm.conf", "gres.conf", "cgroup.conf", "job_submit.lua", "epilog.sh")
 _IN_FORCE = STATE / "clustergen"  # beside the queue, which can outlast this host
 _CHANGING = "its definition changes once its jobs have ended"
 
@@ -26,6 +26,8 @@ def install() -> None:
 def set_up(
     cluster: Cluster, me: Node | None, at_start: Callable[[], object] = lambda: None
 ) -> None:
+    if not cluster.google:
+        firewall.keep_local(cluster.is_one_host)
     install()
     if not cluster.google:
         state_space.reserve()
@@ -100,7 +102,7 @@ def _change(cluster: Cluster, old: dict[str, str]) -> None:
 
 def _write(files: dict[str, str]) -> None:
     for name, text in files.items():
-        host.write(_ETC / name, text)
+        host.write(_ETC / name, text, 0o755 if name.endswith(".sh") else 0o644)
 
 
 def _start(files: dict[str, str]) -> None:

@@ -17,7 +17,7 @@ ADDRESSES = {
     "GCE_METADATA_HOST": "169.254.169.254",
     "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": "https://compute.googleapis.com/compute/v1/",
 }
-_METADATA, _COMPUTE = (os.environ.get(name, usual) for name, usual in ADDRESSES.items())
+METADATA, _COMPUTE = (os.environ.get(name, usual) for name, usual in ADDRESSES.items())
 _ATTEMPTS = 6
 _REPORT, _JOBS = "clustergen/setup", "clustergen/jobs"
 
@@ -44,7 +44,7 @@ def _send(request: Request) -> bytes:
 
 
 def metadata(path: str, new: str | None = None) -> str:
-    url = f"http://{_METADATA}/computeMetadata/v1/instance/{path}"
+    url = f"http://{METADATA}/computeMetadata/v1/instance/{path}"
     data, method = (None, "GET") if new is None else (new.encode(), "PUT")
     return _send(Request(url, data, {"Metadata-Flavor": "Google"}, method=method)).decode()
 

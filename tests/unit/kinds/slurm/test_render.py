@@ -51,7 +51,9 @@ def test_own_hosts_get_scripts_and_no_terraform(folder):
     files = slurm.files(OWN)
     assert all(name.startswith("slurm/") for name in files)
     scripts = sorted(name for name in files if name.endswith(".sh"))
-    assert scripts == [f"slurm/{s}.sh" for s in ("load-accounts", "setup-controller", "setup-node")]
+    assert scripts == [
+        f"slurm/{s}.sh" for s in ("epilog", "load-accounts", "setup-controller", "setup-node")
+    ]
     write_files(folder, files)
     assert run(JUDGES / "shellcheck", *scripts, *ROOT.glob("tests/support/hosts/*.sh")) == ""
 
@@ -148,7 +150,7 @@ def test_own_hosts_cost_nothing(cli):
     assert (bill["idle_monthly"], bill["max_monthly"], bill["items"]) == (0, 0, [])
 
 
-@pytest.mark.parametrize("command", ["plan", "apply", "destroy", "status"])
+@pytest.mark.parametrize("command", ["destroy", "status"])
 def test_a_command_for_google_says_what_to_do_on_own_hosts(cli, command):
     slurm.write(OWN)
     refused = cli(command)

@@ -1,8 +1,18 @@
 """This module renders Slurm's own configuration files, for Slurm 21.08 and later."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from clustergen import stamp
+from clustergen.kinds.slurm.render import compose, job_submit
+from clustergen.kinds.slurm.sharing import (
+    NO_GPU_FEATURE,
+    SPARE_PARTITION,
+    UNRESERVED_QOS,
+    Sharing,
+    Spare,
+    divide,
+)
 from clustergen.kinds.slurm.spec import NodeGroup, Partition, SlurmCluster, short_hostname
 
 _ALWAYS = """\
@@ -24,13 +34,16 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 GresTypes=gpu
 EnforcePartLimits=ALL
+JobSubmitPlugins=lua
 
 # A preempted job starts again, and adds to its output.
+EpilogSlurmctld=/etc/slurm/epilog.sh
 PreemptType=preempt/qos
 PreemptMode=REQUEUE
 JobRequeue=1
 JobFileAppend=1
 PriorityType=priority/multifactor
+PriorityFlags=MAX_TRES
 PriorityWeightQOS=1000000
 PriorityWeightFairshare=10000
 PriorityWeightAge=1000
@@ -40,16 +53,13 @@ AccountingStorageTRES=gres/gpu
 AccountingStorageEnforce=associations,limits,qos"""
 
 _POWER_SAVING = """\
-SlurmctldParameters=enable_configless,cloud_reg_addrs,idle_on_node_suspend
-CommunicationParameters=NoAddrCache
 ResumeProgram=/usr/local/sbin/clustergen-resume
 SuspendProgram=/usr/local/sbin/clustergen-suspend
 ResumeFailProgram=/usr/local/sbin/clustergen-fail
 # A boot installs packages, and perhaps a driver. A VM must be gone before its name is used again.
 ResumeTimeout=1200
 SuspendTimeout=300
-# Or sinfo would hide the nodes that are off, and nodes would relay messages to each other.
-PrivateData=cloud
+# Nodes must not relay messages, since a node's address changes with each new VM.
 TreeWidth=65533"""
 
 _CGROUP = "ConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainDevices=yes"
@@ -66,12 +76,28 @@ StorageLoc=slurm_acct_db
 StorageUser=slurm"""
 
 
+# A user's value is added to clustergen's for these settings, and replaces it for the others.
+_LISTS = (
+    "launchparameters",
+    "slurmctldparameters",
+    "priorityflags",
+    "grestypes",
+    "accountingstoragetres",
+    "accountingstorageenforce",
+    "jobsubmitplugins",
+)
+_BILLING_PER_GPU = 32  # In fair share, a GPU counts as this many CPUs.
+_USUAL_KILL_WAIT = 30
+
+
 def files(cluster: SlurmCluster) -> dict[str, str]:
+    sharing = divide(cluster)
     return {
-        "slurm.conf": _sealed(_slurm(cluster)),
+        "slurm.conf": _sealed(_slurm(sharing)),
         "gres.conf": _sealed(_gres(cluster, group) for group in cluster.nodes if group.gpus),
         "cgroup.conf": _sealed([_CGROUP]),
         "slurmdbd.conf": _sealed([_DATABASE]),
+        "job_submit.lua": job_submit.script(sharing),
     }
 
 
@@ -79,30 +105,60 @@ def _sealed(lines: Iterable[str]) -> str:
     return stamp.seal("\n".join([f"# {stamp.NOTICE}", *lines, ""]))
 
 
-def _slurm(cluster: SlurmCluster) -> Iterator[str]:
+def _slurm(sharing: Sharing) -> Iterator[str]:
+    cluster = sharing.cluster
+    text = "\n".join(_settings(cluster))
+    for key, value in (compose.settings(cluster) if cluster.in_containers else {}).items():
+        text = _with_setting(text, key, value)
+    for key, value in cluster.slurm_conf.items():
+        text = _with_setting(text, key, value, is_added=key.lower() in _LISTS)
+    yield f"{text}\n"
+    for group in cluster.nodes:
+        yield from _nodes(cluster, group)
+    yield from (_partition(sharing, partition) for partition in cluster.partitions)
+    if sharing.spare:
+        yield _spare_partition(cluster, sharing.spare)
+
+
+def _settings(cluster: SlurmCluster) -> Iterator[str]:
     name, address = cluster.controller_name, cluster.controller_address
     yield f"ClusterName={cluster.common.name}"
     yield f"SlurmctldHost={name}" if address == name else f"SlurmctldHost={name}({address})"
     yield f"{_ALWAYS}\nAccountingStorageHost={address}\n"
+    victims = {name for qos in cluster.qos for name in qos.preempts}
+    graces = (qos.grace_seconds for qos in cluster.qos if qos.name in victims)
+    yield "# A program that is no job step gets its first signal only when the grace time is over."
+    yield f"KillWait={max([_USUAL_KILL_WAIT, *graces])}"
+    yield f"MaxArraySize={cluster.max_array_size}\nMaxJobCount={5 * cluster.max_jobs_per_member}\n"
+    parameters = "SlurmctldParameters=enable_configless,preempt_send_user_signal"
     if cluster.on_google:
-        yield f"{_POWER_SAVING}\nSuspendTime={cluster.idle_minutes * 60}\n"
+        yield f"{parameters},idle_on_node_suspend\n{_POWER_SAVING}"
+        yield f"SuspendTime={cluster.idle_minutes * 60}"
     else:
-        yield "SlurmctldParameters=enable_configless\n"
-    for group in cluster.nodes:
-        yield from _nodes(cluster, group)
-    yield from (_partition(cluster, partition) for partition in cluster.partitions)
+        yield parameters
+
+
+def _with_setting(text: str, key: str, value: str, is_added: bool = False) -> str:
+    old = re.search(rf"(?im)^({re.escape(key)})=(.*)", text)
+    if old and is_added:
+        value = ",".join(filter(None, dict.fromkeys([*old[2].split(","), *value.split(",")])))
+    value = value if re.fullmatch(r"\S+", value) else f'"{value}"'
+    if old:
+        return f"{text[: old.start(2)]}{value}{text[old.end(2) :]}"
+    return f"{text}\n{key}={value}"
 
 
 def _nodes(cluster: SlurmCluster, group: NodeGroup) -> Iterator[str]:
     gres = f" Gres=gpu:{group.gpu}:{group.gpus}" if group.gpus else ""
-    weight = group.gpus * 10_000 + group.cpus  # A job takes the smallest node that suits it.
+    features = group.name if group.gpus else f"{group.name},{NO_GPU_FEATURE}"
     has = f"CPUs={group.cpus}"
     # Without these settings, Slurm 23.11.4 uses only one thread of each core.
     if (threads := group.threads_per_core) > 1:
         has += f" Sockets=1 CoresPerSocket={group.cpus // threads} ThreadsPerCore={threads}"
-    has += f" RealMemory={group.memory_mb}{gres} Features={group.name} Weight={weight}"
+    has += f" RealMemory={group.memory_mb}{gres} Features={features} Weight={group.weight}"
     if group.machine:
-        yield f"NodeName={cluster.hostlist(group)} {has} State=CLOUD"
+        state = " State=CLOUD" if cluster.on_google else ""
+        yield f"NodeName={cluster.hostlist(group)} {has}{state}"
     for host in group.hosts:
         address = f" NodeAddr={host}" if host != short_hostname(host) else ""
         yield f"NodeName={short_hostname(host)} {has}{address}"
@@ -113,21 +169,56 @@ def _gres(cluster: SlurmCluster, group: NodeGroup) -> str:
     return f"NodeName={cluster.hostlist(group)} Name=gpu Type={group.gpu} File=/dev/nvidia{numbers}"
 
 
-def _partition(cluster: SlurmCluster, partition: Partition) -> str:
-    groups, hours = cluster.groups_in(partition), partition.max_hours
-    settings = {
-        "PartitionName": partition.name,
-        "Nodes": ",".join(map(cluster.hostlist, groups)),
-        "Default": "YES" if partition.default else "NO",
-        "MaxTime": _duration(round(hours * 60)) if hours else "UNLIMITED",
+def _partition(sharing: Sharing, partition: Partition) -> str:
+    cluster, cap = sharing.cluster, sharing.cap
+    groups = cluster.groups_in(partition)
+    return _line(
+        PartitionName=partition.name,
+        Nodes=",".join(cluster.hostlist(g, sharing.node_numbers(partition, g)) for g in groups),
+        Default="YES" if partition.default else "NO",
+        MaxTime=_duration(partition.max_minutes),
         # Without this, a job that names no memory would take all of its node's.
-        "DefMemPerCPU": min((group.memory_mb // group.cpus or 1 for group in groups), default=1),
-        "AllowQos": ",".join(dict.fromkeys(partition.qos)),
-    }
+        DefMemPerCPU=min((group.memory_mb // group.cpus or 1 for group in groups), default=1),
+        AllowQos=",".join(dict.fromkeys(partition.qos)),
+        PriorityTier=partition.priority and partition.priority + 1,
+        QOS=cap and partition.name in cap.partitions and UNRESERVED_QOS,
+        TRESBillingWeights=_billing(groups),
+    )
+
+
+def _billing(groups: Sequence[NodeGroup]) -> str:
+    """Weigh a job by the largest of its GPUs, CPUs and memory.
+
+    Where each node has GPUs, a GPU's worth of CPUs or of memory counts as that GPU.
+    """
+    if all(group.gpus for group in groups):
+        cpus = max(group.cpus / group.gpus for group in groups) / _BILLING_PER_GPU
+        memory_mb = max(group.memory_mb / group.gpus for group in groups) / _BILLING_PER_GPU
+    else:
+        cpus, memory_mb = 1, max(group.memory_mb / group.cpus for group in groups)
+    return f"CPU={1 / cpus:.4f},Mem={1024 / memory_mb:.4f}G,GRES/gpu={_BILLING_PER_GPU}"
+
+
+def _spare_partition(cluster: SlurmCluster, spare: Spare) -> str:
+    # job_submit.lua gives each job the time limit of the partition that it names.
+    limits = [partition.max_minutes for partition in cluster.partitions]
+    return _line(
+        PartitionName=SPARE_PARTITION,
+        Nodes=",".join(cluster.hostlist(g, [0] if g.machine else ()) for g in spare.groups),
+        MaxTime=_duration(max(filter(None, limits)) if all(limits) else None),
+        DefMemPerCPU=spare.memory_mb_per_cpu,
+        MaxMemPerCPU=spare.memory_mb_per_cpu,
+        MaxCPUsPerNode=spare.cpus,
+    )
+
+
+def _line(**settings: object) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items() if value)
 
 
-def _duration(minutes: int) -> str:
+def _duration(minutes: int | None) -> str:
+    if minutes is None:
+        return "UNLIMITED"
     days, rest = divmod(minutes, 24 * 60)
     time = f"{rest // 60:02}:{rest % 60:02}:00"
     return f"{days}-{time}" if days else time

@@ -8,7 +8,8 @@ from clustergen import stamp
 from clustergen.catalog import defaults_v1
 from clustergen.components.storage import filestore
 from clustergen.kinds.slurm.render import machines
-from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster
+from clustergen.kinds.slurm.sharing import UNRESERVED_QOS, Cap, divide
+from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster, SlurmMember
 from clustergen.package_data import payload, payloads_in
 
 _SCRIPTS = {
@@ -20,6 +21,7 @@ _SCRIPTS = {
 
 def files(cluster: SlurmCluster) -> dict[str, str]:
     found = {"cluster.json": _json(_cluster(cluster)), "accounts.json": _json(_accounts(cluster))}
+    found["epilog.sh"] = _sealed(payload("slurm-epilog.sh"))
     if not cluster.on_google and not cluster.in_containers:
         start = payload("slurm-start.sh")
         found |= {name: _sealed(start.replace("ROLE", role)) for name, role in _SCRIPTS.items()}
@@ -67,6 +69,7 @@ def _cluster(cluster: SlurmCluster) -> dict[str, Any]:
         "address": cluster.controller_address,
         "groups": {group.name: _group(cluster, group) for group in cluster.nodes},
         "google": google if cluster.on_google else {},
+        "is_one_host": cluster.is_one_host,
         "packages": cluster.packages,
         "login": vars(cluster.login_limits),
     }
@@ -83,22 +86,31 @@ def _group(cluster: SlurmCluster, group: NodeGroup) -> dict[str, Any]:
 
 
 def _accounts(cluster: SlurmCluster) -> dict[str, Any]:
-    members = {}
-    for member in cluster.members:
+    def limits(member: SlurmMember) -> dict[str, Any]:
         own = {"qos": sorted(set(member.qos)), "default_qos": cluster.default_qos(member.qos)}
-        usual = {"logins": cluster.logins(member), "gpus": member.gpus}
-        members[member.name] = usual | own if member.qos else usual
+        return {"gpus": member.gpus} | (own if member.qos else {})
+
+    cap = divide(cluster).cap
     return {
         "cluster": cluster.common.name,
         "os_login": cluster.on_google,
         "default_qos": cluster.default_qos(),
+        "max_jobs": cluster.max_jobs_per_member,
         "qos": {
             qos.name: {
                 "priority": qos.priority,
                 "preempts": sorted(set(qos.preempts)),
+                "grace_seconds": qos.grace_seconds,
                 "max_gpus_per_member": qos.max_gpus_per_member,
             }
             for qos in cluster.qos
         },
-        "members": members,
+        "partition_qos": {UNRESERVED_QOS: _group_limits(cap)} if cap else {},
+        "members": {m.name: {"logins": cluster.logins(m), **limits(m)} for m in cluster.members},
+        "groups": {member.group: limits(member) for member in cluster.member_groups},
     }
+
+
+def _group_limits(cap: Cap) -> dict[str, int]:
+    held = cap.resources
+    return {"gres/gpu": cap.gpus} | ({"cpu": held.cpus, "mem": held.memory_mb} if held else {})
