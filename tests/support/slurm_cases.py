@@ -5,6 +5,7 @@ from support.slurm import CLOUD, L4, LATTE, OWN
 CPU = {"name": "cpu", "machine_type": "e2-standard-4"}
 ADA = {"name": "ada", "email": "ada@example.org"}
 MAIN = {"name": "main", "nodes": ["l4"], "default": True}
+QUICK = {"name": "quick", "nodes": ["l4"], "reserved_gpus": 1}
 
 
 def cloud(**keys):
@@ -100,6 +101,25 @@ MISTAKES = [
     (rented(zones=["us-west1-a"]), "zone-outside-region", "nodes[0].zones[0]", "region"),
     (rented(gpu={"type": "a100", "partition": "1g.5gb"}), "only-for-gke", "nodes[0].gpu.partition", "GKE"),
     (cloud(network={"nodes_cidr": "10.0.0.0/29"}, nodes=[CPU]), "range-too-small", "network.nodes_cidr", "not 11"),
+    (own(members=[{"gpus": 1}]), "missing-key", "members[0].name", "no `group`"),
+    (own(members=[{"group": "ml", "name": "ada"}]), "slurm-member-group", "members[0].group", "remove `name`"),
+    (cloud(members=[{"group": "ml"}]), "slurm-member-group", "members[0].group", "OS Login"),
+    (own(members=[{"group": "ml"}] * 2), "member-duplicate", "members[1].group", "twice"),
+    (own(members=[{"group": "ml", "qos": ["high"]}]), "qos-unknown", "members[0].qos[0]", "use normal"),
+    (own(members=[{"group": "ml", "gpus": 3}]), "cap-out-of-reach", "members[0].gpus", "at most 2"),
+    (cloud(partitions=[MAIN, QUICK | {"reserved_gpus": 2}]), "reserve-unmeetable", "partitions[1].reserved_gpus", "use 1"),
+    (cloud(partitions=[MAIN | {"reserved_gpus": 3}]), "reserve-unmeetable", "partitions[0].reserved_gpus", "has 2 GPUs"),
+    (cloud(nodes=[L4, CPU], partitions=[MAIN, QUICK | {"nodes": ["cpu"]}]), "reserve-unmeetable", "partitions[1].reserved_gpus", "has 0 GPUs"),
+    (own(slurm_conf={"MaxArraysSize": "5"}), "slurm-conf-unknown", "slurm_conf.MaxArraysSize", "did you mean MaxArraySize?"),
+    (own(slurm_conf={"clustername": "x"}), "slurm-conf-managed", "slurm_conf.clustername", "`name`"),
+    (own(slurm_conf={"JobCompPass": "x"}), "slurm-conf-managed", "slurm_conf.JobCompPass", "secret"),
+    (own(slurm_conf={"KillWait=5": "x"}), "invalid-value", "slurm_conf.KillWait=5", "`Name: value`"),
+    (own(slurm_conf={"KillWait": "5", "killwait": "6"}), "invalid-value", "slurm_conf.killwait", "twice"),
+    (own(slurm_conf={"KillWait": "1m"}), "invalid-value", "slurm_conf.KillWait", "whole number"),
+    (own(slurm_conf={"UsePAM": "maybe"}), "invalid-value", "slurm_conf.UsePAM", "yes or no"),
+    (own(slurm_conf={"MailProg": "a\nSlurmUser=root"}), "invalid-value", "slurm_conf.MailProg", "one line"),
+    (own(slurm_conf={"MaxArraySize": "10k"}), "out-of-range", "slurm_conf.MaxArraySize", "4,000,001"),
+    (cloud(login={"machine_type": "g2-standard-4"}), "slurm-machine", "login.machine_type", "has GPUs"),
     (cloud(budget={"monthly_usd": 10}), "budget-idle-over", "budget.monthly_usd", "$"),
 ]  # fmt: skip
 
@@ -112,6 +132,9 @@ VALID = [
     own(nodes=[LATTE | {"hosts": ["localhost"]}]),
     own(project="my-project-123", zone="us-east4-a"),
     cloud(nodes=[L4, CPU], qos=[{"name": "cpus", "max_gpus_per_member": 0}]),
+    own(members=[{"group": "domain users", "gpus": 1}, {"name": "ada"}]),
+    own(slurm_conf={"maxarraysize": 5000, "UsePAM": True, "PriorityMaxAge": "7-0"}),
+    cloud(partitions=[MAIN, QUICK]),
     qos(a=["b", "c"], b=["c"], c=[]),
     cloud(nfs={"type": "filestore", "size_gb": 1024}),
 ]

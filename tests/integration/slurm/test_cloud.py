@@ -54,6 +54,14 @@ def tick(head):
     head.run("systemctl", "start", "startup-script")
 
 
+def booted_login(compute, google):
+    becomes(lambda: bool(compute.host("lab-login")), True)
+    login = compute.host("lab-login")
+    tick(login)
+    assert "serviceAccounts" not in lab.thing(google, "instances", "lab-login")
+    return login
+
+
 def nodes(google):
     return [name for name in google.names("instances") if "-node-" in name]
 
@@ -77,7 +85,8 @@ def assert_secrets_stay_on_the_hosts(head, google):
 
 def test_nodes_come_and_go_and_the_records_outlive_a_destroy(compute, google, cli):
     head = apply(cli, compute)
-    queue = Queue(head)
+    login = booted_login(compute, google)
+    queue = Queue(login)
     assert (queue.node(NODE), nodes(google)) == ("idle~", [])
 
     google.fail_operation("POST", f"instances/{NODE}", "The zone does not have enough resources")
@@ -89,6 +98,8 @@ def test_nodes_come_and_go_and_the_records_outlive_a_destroy(compute, google, cl
     assert [node["name"] for node in cli("status", "--format", "json").json["nodes"]] == [NODE]
 
     assert_secrets_stay_on_the_hosts(head, google)
+    assert "Permission denied" in login.attempt("cat", "/etc/munge/munge.key", user=ADA).said
+    assert login.run("srun", f"--jobid={job}", "--overlap", "hostname", user=ADA) == f"{NODE}\n"
 
     # While Google cannot reach the node's zone, the node is not taken to be gone.
     google.unreachable.add("us-central1-a")
@@ -128,6 +139,20 @@ def test_nodes_come_and_go_and_the_records_outlive_a_destroy(compute, google, cl
     becomes(lambda: (queue.node(NODE), nodes(google)), ("idle~", []))
 
 
+def gets_a_token(host, user):
+    server = re.search(r"GCE_METADATA_HOST=(\S+)", host.read("/usr/local/sbin/clustergen-resume"))[
+        1
+    ]
+    url = f"http://{server}/computeMetadata/v1/instance/service-accounts/default/token"
+    ask = "import sys, urllib.request as r; r.urlopen(r.Request(sys.argv[1], headers={'Metadata-Flavor': 'Google'}))"
+    return host.attempt("setpriv", f"--reuid={user}", "python3", "-c", ask, url).returncode == 0
+
+
+def may_act_as_an_account(google):
+    policies = (repr(thing) for thing in google.things.values())
+    return any("serviceAccountUser" in one and "user:ada@example.org" in one for one in policies)
+
+
 def test_an_upgrade_from_the_last_release_keeps_the_queue(compute, released, google, cli):
     google.establish()
     released("apply", "--yes")
@@ -136,10 +161,16 @@ def test_an_upgrade_from_the_last_release_keeps_the_queue(compute, released, goo
     running, waiting = (queue.submit(ADA, GPU, script=TWICE) for _ in range(2))
     becomes(lambda: queue.output(ADA, running), "on 0\n")
     before = lab.identities(google)
+    head.run("systemd-run", f"--uid={ADA}", "sleep", "600")  # as a session in tmux would stay
+    assert gets_a_token(head, ADA)
+    assert may_act_as_an_account(google)
 
     assert apply(cli, compute) is head
 
     assert lab.identities(google).items() >= before.items()
+    assert (gets_a_token(head, ADA), gets_a_token(head, "slurm")) == (False, True)
+    assert not may_act_as_an_account(google)
+    queue = Queue(booted_login(compute, google))
     assert (queue.state(running), queue.history(running)) == ("RUNNING", ["RUNNING"])
     queue.cancel(running)
     becomes(lambda: tick(head) or queue.output(ADA, waiting), "on 0\n")
@@ -220,3 +251,21 @@ def test_a_node_whose_vm_is_out_of_reach_gets_no_second_one(compute, google, cli
     google.unreachable.clear()
     becomes(lambda: tick(head) or queue.output(ADA, job).count("on 0"), 2)
     assert lab.thing(google, "instances", NODE)["id"] != first
+
+
+@pytest.mark.long
+def test_a_job_spans_a_node_that_came_back_with_another_address(compute, google, cli, lan):
+    compute.timers["SuspendTime"] = 600
+    slurm.write(**KEYS | {"nodes": [slurm.L4]})
+    head = apply(cli, compute)
+    login, both = booted_login(compute, google), [NODE, "lab-node-l4-1"]
+    queue = Queue(login)
+    for recycled in (*both, None):
+        job = queue.submit(ADA, GPU, "--nodes=2", script="srun hostname")
+        queue.awaits(job, "COMPLETED")
+        assert sorted(queue.output(ADA, job).split()) == both
+        assert sorted(login.run("srun", GPU, "--nodes=2", "hostname", user=ADA).split()) == both
+        if recycled:
+            head.run("scontrol", "update", f"NodeName={recycled}", "State=POWER_DOWN_FORCE")
+            becomes(lambda name=recycled: (queue.node(name), compute.host(name)), ("idle~", None))
+            lan._addresses[f"was-{recycled}"] = lan._addresses.pop(recycled)

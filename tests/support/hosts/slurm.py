@@ -44,10 +44,10 @@ def becomes(read, wanted, seconds=120):
         time.sleep(0.25)
 
 
-def place(host, files):
+def place(host, files, **timers):
     """Put the files of slurm/ where root's copy of that folder would be."""
     for name, text in files.items():
-        host.write(f"root/{name}", for_the_rig(name, text))
+        host.write(f"root/{name}", for_the_rig(name, text, **timers))
 
 
 def controller_alone(lan, spec, users):

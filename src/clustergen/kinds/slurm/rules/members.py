@@ -1,4 +1,4 @@
-"""These rules check the members' Linux logins, and the GPU caps of members and QoS."""
+"""These rules check the members' Linux logins and groups, and the GPU caps of members and QoS."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from clustergen.components.members import rules
 from clustergen.diagnostics import Code, Diagnostic, KeyPath
 from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster, SlurmMember
 from clustergen.spec.schema.faults import MISSING_KEY
-from clustergen.text import counted
+from clustergen.text import counted, either
 
 UNMEETABLE = Code(
     "cap-unmeetable",
@@ -23,17 +23,29 @@ POINTLESS = Code(
     "A cap counts GPUs, not nodes, over all of a member's running jobs. One above the cluster's "
     "GPUs has no effect, and 0 blocks every job that asks for a GPU.",
 )
+GROUP = Code(
+    "slurm-member-group",
+    "error",
+    "A Linux group cannot be admitted like this.",
+    "`group` admits everyone in a Linux group of your own hosts, each under their own login. To "
+    "give one of them other limits, list that person in an item of their own too.",
+)
 
 
 def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
     found = list(rules.check(cluster.members, cluster.common, context))
     yield from found
+    yield from _groups(cluster)
     faulty = {fault.keys[:2] for fault in found}
     users: dict[str, SlurmMember] = {}
     for member in cluster.members:
         if member.path in faulty or context.is_invalid(member.path, "name", "email", "login"):
             continue
-        if cluster.on_google and not member.email:
+        if not member.name:
+            if not context.is_invalid(member.path, "group"):
+                message = "`name` is missing, and the item has no `group` either"
+                yield MISSING_KEY.at((*member.path, "name"), message, "add `name: NAME`")
+        elif cluster.on_google and not member.email:
             message = "`email` is missing, and OS Login identifies members by their Google account"
             yield MISSING_KEY.at((*member.path, "email"), message, "add `email: ADDRESS`")
         elif (
@@ -50,6 +62,25 @@ def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
             yield rules.DUPLICATE.at((*member.path, "login"), message, hint)
 
 
+def _groups(cluster: SlurmCluster) -> Iterator[Diagnostic]:
+    seen = set()
+    for item in cluster.member_groups:
+        path = (*item.path, "group")
+        if cluster.on_google:
+            message = (
+                "OS Login gives the VMs no Linux groups, so list each person with their `email`"
+            )
+            yield GROUP.at(path, message, "remove this item", on_key=True)
+        elif own := [f"`{key}`" for key in ("name", "email", "login") if getattr(item, key)]:
+            message = "an item is either one person or a group"
+            yield GROUP.at(path, message, f"remove {either(own, word='and')}", on_key=True)
+        elif item.group in seen:
+            yield rules.DUPLICATE.at(
+                path, f"the group {item.group} is listed twice", "remove this item"
+            )
+        seen.add(item.group)
+
+
 def check_caps(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
     if context.is_invalid((), "nodes", "partitions"):
         return
@@ -58,7 +89,7 @@ def check_caps(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
         groups = [g for g in cluster.nodes if any(g.name in p.nodes for p in open_to_it)]
         path = (*qos.path, "max_gpus_per_member")
         yield from _cap(UNMEETABLE, path, qos.max_gpus_per_member, groups, cluster)
-    for member in cluster.members:
+    for member in (*cluster.members, *cluster.member_groups):
         yield from _cap(POINTLESS, (*member.path, "gpus"), member.gpus, cluster.nodes, cluster)
 
 

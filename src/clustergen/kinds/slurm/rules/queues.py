@@ -1,4 +1,4 @@
-"""These rules check what partitions and QoS refer to, their defaults, and their preemption."""
+"""These rules check partitions and QoS: their names, defaults, reserves and preemption."""
 
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from clustergen.components.context import Context
 from clustergen.diagnostics import Code, Diagnostic, KeyPath
+from clustergen.kinds.slurm.rules import settings
+from clustergen.kinds.slurm.sharing import divide
 from clustergen.kinds.slurm.spec import NodeGroup, Partition, Qos, SlurmCluster, short_hostname
-from clustergen.text import either, nearest
+from clustergen.text import counted, either, nearest
 
 UNKNOWN_NODES = Code(
     "partition-nodes-unknown",
@@ -42,6 +44,13 @@ CYCLE = Code(
     "A QoS preempts itself, perhaps through others.",
     "Their jobs would stop each other in turn, so Slurm refuses it.",
 )
+RESERVE = Code(
+    "reserve-unmeetable",
+    "error",
+    "A partition reserves GPUs that cannot be kept for it.",
+    "Whole nodes are kept where a group has them to spare. A part of a node can be kept for one "
+    "partition, if it has every GPU that the partitions beside it have. Those keep at least one.",
+)
 
 
 def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
@@ -49,6 +58,9 @@ def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
         yield from _nodes(cluster, context)
     if not context.is_invalid((), "partitions") or cluster.given.get("partitions"):
         yield from _defaults(cluster, context)
+    if not any(context.is_within_invalid((key,)) for key in ("nodes", "partitions")):
+        yield from _reserves(cluster)
+    yield from settings.check(cluster, context)
     if _are_all_named("qos", cluster.qos, context):
         yield from _qos_named(cluster)
         yield from _cycle(cluster.qos)
@@ -80,6 +92,21 @@ def _nodes(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
         yield UNUSED_NODES.at((*group.path, "name"), message, hint)
 
 
+def _reserves(cluster: SlurmCluster) -> Iterator[Diagnostic]:
+    known = {group.name for group in cluster.nodes}
+    for partition, lacking in divide(cluster).unmet:
+        if known.issuperset(partition.nodes):
+            groups = cluster.groups_in(partition)
+            has = counted(sum(group.gpus * group.max_nodes for group in groups), "GPU")
+            message = (
+                f"{partition.name} has {has}, and {partition.reserved_gpus:,} cannot be kept from "
+                "the other partitions"
+            )
+            kept = partition.reserved_gpus - lacking
+            hint = f"use {kept}, or remove `reserved_gpus`" if kept else "remove `reserved_gpus`"
+            yield RESERVE.at((*partition.path, "reserved_gpus"), message, hint)
+
+
 def _choices(name: str, known: Sequence[str]) -> str:
     meant = nearest(name, known)
     return f"did you mean {meant}?" if meant else f"use {either(known)}"
@@ -103,7 +130,10 @@ def _qos_named(cluster: SlurmCluster) -> Iterator[Diagnostic]:
     lists: list[tuple[KeyPath, tuple[str, ...], str]] = [
         *(((*qos.path, "preempts"), qos.preempts, qos.name) for qos in cluster.qos),
         *(((*partition.path, "qos"), partition.qos, "") for partition in cluster.partitions),
-        *(((*member.path, "qos"), member.qos, "") for member in cluster.members),
+        *(
+            ((*member.path, "qos"), member.qos, "")
+            for member in (*cluster.members, *cluster.member_groups)
+        ),
     ]
     for path, named, own in lists:
         others = [name for name in known if name != own]
