@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from clustergen.clients.logins import SavedLogin
 from clustergen.clients.workspace import Workspace, is_file, require_kubeconfig
 from clustergen.components.context import Context
 from clustergen.diagnostics import errors_in
-from clustergen.errors import UserError
+from clustergen.errors import UsageError, UserError
 from clustergen.kinds.gke.spec import Cluster
+from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.pipeline import Spec, ValidatedSpec
 from clustergen.workloads import login
 from clustergen.workloads.connection import ClusterSession, ClusterTarget
+from clustergen.workloads.slurm.login_host import SlurmTarget
 
 _OTHER_TOOLS = re.compile(rb"(?m)^(apiVersion|cluster_name):")
 # These commands are refused at once on a paused cluster, where they would wait for ever.
@@ -55,6 +58,24 @@ def open_cluster(args: Namespace, report: Report) -> tuple[Workspace, ValidatedS
 def target(args: Namespace, report: Report) -> ClusterTarget:
     """Return the cluster of the spec, or else the one that the user has logged in to."""
     found = remembered(args, report) or target_in(*read_spec(args, report, Cluster), args, report)
+    return _for_command(found, args)
+
+
+def gke_or_slurm(args: Namespace, report: Report) -> ClusterTarget | SlurmTarget:
+    """Return the cluster for a command that serves both kinds."""
+    if found := remembered(args, report):
+        return _for_command(found, args)
+    workspace, validated = read_spec(args, report, object)
+    if not isinstance(validated.spec, SlurmCluster):
+        of_gke = common.require_kind(Cluster, validated, args, report)
+        return _for_command(target_in(workspace, of_gke, args, report), args)
+    if args.kubeconfig is not None:
+        raise UsageError("--kubeconfig is not for a spec of `kind: slurm`", "leave it out")
+    can_ask = bool(sys.stdin and sys.stdin.isatty())
+    return SlurmTarget(workspace, validated.narrow(SlurmCluster), args.member, can_ask)
+
+
+def _for_command(found: ClusterTarget, args: Namespace) -> ClusterTarget:
     is_proxy = bool(getattr(args, "proxy", None))  # ssh runs `ssh-config --proxy`.
     return found._replace(needs_machines=is_proxy or args.selected.name in _NEED_MACHINES)
 

@@ -36,9 +36,8 @@ def public_key() -> str:
     """Return the public half of clustergen's own key, which is made on first use."""
     key = key_file()
     public = key.with_suffix(".pub")
+    _make_folders()
     try:
-        for folder in (key.parent.parent, key.parent):
-            folder.mkdir(0o700, exist_ok=True)
         with FileLock(key.with_name(".lock")):
             if not (key.exists() and public.exists()):
                 key.unlink(missing_ok=True)
@@ -46,6 +45,14 @@ def public_key() -> str:
             return public.read_text(errors="replace").strip()
     except OSError as error:
         raise failure("write in", key.parent, error) from None
+
+
+def _make_folders() -> None:
+    try:
+        for folder in (own_folder().parent, own_folder()):
+            folder.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise failure("write in", own_folder(), error) from None
 
 
 def _generate(key: Path) -> None:
@@ -60,11 +67,28 @@ def _generate(key: Path) -> None:
         raise UserError(f"`ssh-keygen` failed: {said}", "fix the error above, then try again")
 
 
+def settings_file(name: str) -> Path:
+    return own_folder() / f"{name}.conf"
+
+
 def save(name: str, text: str) -> Path:
     """Write a cluster's settings. ssh refuses a file that others can write."""
-    path = own_folder() / f"{name}.conf"
+    path = settings_file(name)
+    _make_folders()
     Workspace(path).commit({path.name: os.fsencode(text)}, mode=0o600)
     return path
+
+
+def is_saved(name: str, text: str) -> bool:
+    path = settings_file(name)
+    return Workspace(path).read(path.name) == os.fsencode(text)
+
+
+def keep_host_keys_of(machine: str, known_hosts: Path) -> None:
+    """Empty a file of host keys, unless its first line says that they are this machine's."""
+    folder, heading = Workspace(known_hosts), f"# These keys are those of {machine}.\n".encode()
+    if not (folder.read(known_hosts.name) or b"").startswith(heading):
+        folder.commit({known_hosts.name: heading}, mode=0o600)
 
 
 def include_line() -> str:
@@ -102,13 +126,13 @@ def file_value(path: Path) -> str:
     return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", _one_line(path.as_posix())))
 
 
-def proxy_value(words: Sequence[str]) -> str:
-    """Spell a ProxyCommand that ends in the host's name. Except on Windows, a shell runs it."""
+def proxy_value(words: Sequence[str], ends_in_host: bool = True) -> str:
+    """Spell a ProxyCommand. Except on Windows, a shell runs it."""
     if os.name == "nt":
-        return subprocess.list2cmdline([*map(_one_line, words), "%h"])
+        return subprocess.list2cmdline([*map(_one_line, words), *(["%h"] if ends_in_host else [])])
     # ssh takes a backslash for an escape even in single quotes, so each stands outside them.
     spelt = ("\\\\".join(map(shlex.quote, _one_line(word).split("\\"))) for word in words)
-    return " ".join([*spelt, "'%h'"])
+    return " ".join([*spelt, *(["'%h'"] if ends_in_host else [])])
 
 
 def _one_line(text: str) -> str:

@@ -35,6 +35,8 @@ class Row:
     usd: float = 0  # This leaves out the hours that have no known price.
     unpriced_hours: float = 0
     limit: float | None = None
+    cpu_hours: float = 0  # Only Slurm gives this and the id.
+    job_id: str = ""
 
     @property
     def cost(self) -> float | None:
@@ -60,6 +62,9 @@ class Usage(NamedTuple):
     gaps: list[Period]
     pauses: list[Period]
     why_saved: str
+    is_slurm: bool = False
+    is_priced: bool = True  # The user's own hosts have no price.
+    notes: Sequence[str] = ()
 
 
 def read(target: ClusterTarget, month: str) -> Source:
@@ -92,11 +97,16 @@ def read(target: ClusterTarget, month: str) -> Source:
     return Source(ledger.merged(saved, live or {}), session.cluster.members, session.pauses)
 
 
-def summarize(source: Source, month: str, by: By, member: str | None, now: float) -> Usage:
-    """Add up the month. With `member`, leave out all that is not theirs."""
+def month_period(month: str, now: float) -> Period:
+    """Return as much of a month in UTC as has passed."""
     year, number = map(int, month.split("-"))
     first = calendar.timegm((year, number, 1, 0, 0, 0))
-    whole = Period(first, min(now, first + calendar.monthrange(year, number)[1] * 24 * 3600))
+    return Period(first, min(now, first + calendar.monthrange(year, number)[1] * 24 * 3600))
+
+
+def summarize(source: Source, month: str, by: By, member: str | None, now: float) -> Usage:
+    """Add up the month. With `member`, leave out all that is not theirs."""
+    whole = month_period(month, now)
     pauses = [*_saved_pauses(source.pages), *(Period(p.start, p.end or inf) for p in source.pauses)]
     fixed, gaps, is_recorded = Row("fixed", "fixed costs"), [], False
     for span in (piece for each in _spans(source.pages, now) for piece in _around(each, pauses)):

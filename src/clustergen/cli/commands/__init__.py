@@ -122,7 +122,7 @@ BY_TASK = {
         ),
         Command("plan", "Show what an apply would change.", "--offline"),
         Command("apply", "Build the cluster, or bring it in line with the spec."),
-        Command("verify", "Test each GPU pool and the file server with a small job.", "--pool l4"),
+        Command("verify", "Test the GPUs and the shared files with small jobs.", "--pool l4"),
         Command(
             "drivers", "Install the NVIDIA driver, and report on each GPU node.", "--timeout 300"
         ),
@@ -155,7 +155,7 @@ BY_TASK = {
             actions=_SECRET_ACTIONS,
         ),
         Command("status", "Show the nodes and GPUs, or a sweep's runs, and their cost."),
-        Command("why", "Explain why a job or a pod is waiting.", "train-sk5xg"),
+        Command("why", "Explain why a job or a pod is waiting, or how it ended.", "train-sk5xg"),
         Command("usage", "Show a month's GPU-hours and dollars, and who spent them.", "--by job"),
     ),
     "Move files, with : before a path on the share": (
@@ -166,7 +166,7 @@ BY_TASK = {
     "Connect other tools": (
         Command(
             "ssh-config",
-            "Let ssh, rsync and VS Code reach your sessions.",
+            "Let ssh, rsync and VS Code reach your sessions, or Slurm.",
             "--yes",
             module="ssh_config",
         ),

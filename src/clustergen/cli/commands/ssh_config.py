@@ -1,10 +1,10 @@
-"""`clustergen ssh-config` writes the settings with which ssh, rsync and VS Code reach a session."""
+"""`clustergen ssh-config` lets ssh, rsync and VS Code reach a session, or Slurm's login host."""
 
 import os
 import shlex
 import shutil
 import sys
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -13,9 +13,12 @@ from clustergen.cli import cluster, common, flags
 from clustergen.cli.report import Document, Report, Result
 from clustergen.clients import ssh as files
 from clustergen.deploy.hooks.gke.access import this_program
+from clustergen.errors import UsageError, UserError
 from clustergen.workloads.connection import ClusterTarget
 from clustergen.workloads.sessions import ssh
 from clustergen.workloads.sessions.session import jobs_of
+from clustergen.workloads.slurm import ssh_config as slurm
+from clustergen.workloads.slurm.login_host import SlurmTarget, member_with
 
 # An editor starts ssh without the shell's variables, so the proxy is told of these.
 _PROGRAMS = ("kubectl", "gcloud", "gke-gcloud-auth-plugin")
@@ -26,6 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_cluster(parser)
     parser.add_argument("--proxy", help=SUPPRESS)
     parser.add_argument("--proxy-env", action="append", default=[], help=SUPPRESS)
+    parser.add_argument("--known-hosts", help=SUPPRESS)
+    parser.add_argument("--tunnel", nargs=REMAINDER, help=SUPPRESS)
     parser.epilog = (
         "It asks before it adds an Include line to ~/.ssh/config. Into a pipe or a file, it prints "
         "the settings instead."
@@ -33,21 +38,53 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> Result:
-    if args.proxy is not None:
+    if args.proxy is not None or args.tunnel is not None:
         return _be_the_proxy(args, report)
-    target = cluster.target(args, report)
+    target = cluster.gke_or_slurm(args, report)
+    if isinstance(target, SlurmTarget):
+        entry = _slurm_entry(target, report)
+        return _save(entry.name, entry.text, [entry.host], entry.host, args, report)
     connection = target.connect()
     name = connection.cluster.common.name
     hosts = [ssh.host(job.name, name) for job in jobs_of(connection) if not job.has_ended]
     text = ssh.config(name, hosts, _proxy_command(target, args))
     files.public_key()
+    return _save(name, text, hosts, ssh.host("*", name), args, report)
+
+
+def _slurm_entry(target: SlurmTarget, report: Report) -> slurm.Entry:
+    spec, logins = target.cluster, target.logins()
+    if spec.in_containers:
+        user = shlex.quote(logins[0]) if logins else "NAME"
+        raise UserError(
+            "a cluster of `runtime: compose` has no ssh server",
+            f"run `docker compose exec --user {user} login bash` in the spec's folder; "
+            "`docker compose cp` copies files, and VS Code can attach to that container",
+        )
+    if not spec.on_google:
+        return slurm.for_own_host(spec, logins[0] if logins else "")
+    entry = slurm.through_iap(spec)
+    fix = f"use their account with `gcloud auth login`, or give them `login: {entry.user}`"
+    if logins and entry.user not in logins:
+        raise UserError(f"gcloud's account logs in as {entry.user}, not as {target.member}", fix)
+    if spec.members and not member_with(spec, entry.user):
+        report.note(
+            f"Note: gcloud's account logs in as {entry.user}, who is no member and cannot run "
+            f"jobs. To be a member, {fix}."
+        )
+    return entry
+
+
+def _save(
+    name: str, text: str, hosts: list[str], pattern: str, args: Namespace, report: Report
+) -> Result:
     path = files.save(name, text)
     if not (args.yes or report.as_json or sys.stdout.isatty()):
         return Document(text)
     question = f"Add the line `{files.include_line()}` to {files.users_config()}?"
     if not files.is_included() and common.confirmer(args)(question):
         files.include()
-    return SshConfig(path, text, hosts, ssh.host("*", name), files.is_included())
+    return SshConfig(path, text, hosts, pattern, files.is_included())
 
 
 def _proxy_command(target: ClusterTarget, args: Namespace) -> list[str]:
@@ -75,7 +112,12 @@ def _be_the_proxy(args: Namespace, report: Report) -> Result:
     for key, _, value in (pair.partition("=") for pair in args.proxy_env):
         rest = os.pathsep + os.getenv("PATH", os.defpath) if key == "PATH" else ""
         os.environ[key] = value + rest
-    ssh.connect(cluster.connect(args, report), args.proxy, report.note)
+    if args.tunnel is None:
+        ssh.connect(cluster.connect(args, report), args.proxy, report.note)
+    elif args.tunnel and args.known_hosts:
+        slurm.open_tunnel(args.tunnel, Path(args.known_hosts))
+    else:
+        raise UsageError("--tunnel needs a command and --known-hosts", "only ssh uses these flags")
     return Document("")
 
 

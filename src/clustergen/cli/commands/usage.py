@@ -4,20 +4,24 @@ import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from itertools import compress
 from typing import TypedDict
 
 from clustergen.cli import cluster, flags
 from clustergen.cli.report import Report, Result
 from clustergen.terminal import tables
-from clustergen.text import counted, csv_table, either
+from clustergen.text import counted, csv_table, either, printable
 from clustergen.workloads import budget, usage
+from clustergen.workloads.slurm import usage as slurm
+from clustergen.workloads.slurm.login_host import SlurmTarget
 from clustergen.workloads.usage import Period, Row, Usage
 
 _BAR_WIDTH = 20
 _MOST_ROWS = 30
 _COLUMNS = ("name", "gpu_hours", "cost", "kind", "member", "unpriced_hours", "monthly_usd")
+_SLURM_COLUMNS = ("cpu_hours", "job_id")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--format", choices=("text", "json", "csv"), default="text", help="how to print the report")
     add("--month", type=_month, metavar="YYYY-MM", help="the month, in UTC (default: this one)")
     add("--by", choices=("member", "pool", "job"), default="member", help="what each row is for")
-    add("--member", metavar="NAME", help="count only this member's pods")
+    add("--member", metavar="NAME", help="count only this member's work")
     flags.add_kubeconfig(parser)
 
 
@@ -36,13 +40,23 @@ def _month(text: str) -> str:
 
 
 def run(args: Namespace, report: Report) -> "UsageResult":
-    month = args.month or budget.this_month()
-    source = usage.read(cluster.target(args, report), month)
-    found = usage.summarize(source, month, args.by, args.member, time.time())
+    month, target = args.month or budget.this_month(), cluster.gke_or_slurm(args, report)
+    if isinstance(target, SlurmTarget):
+        found = slurm.read(target, month, args.by)
+    else:
+        source = usage.read(target, month)
+        found = usage.summarize(source, month, args.by, args.member, time.time())
     return UsageResult(found, as_csv=args.format == "csv")
 
 
-class RowJson(TypedDict):
+class SlurmRowJson(TypedDict, total=False):
+    """Only a Slurm cluster's rows have these keys."""
+
+    cpu_hours: float
+    job_id: str | None
+
+
+class RowJson(SlurmRowJson):
     name: str
     gpu_hours: float
     cost: float | None
@@ -57,7 +71,11 @@ class PeriodJson(TypedDict):
     end: str
 
 
-class UsageJson(TypedDict):
+class SlurmUsageJson(TypedDict, total=False):
+    notes: Sequence[str]
+
+
+class UsageJson(SlurmUsageJson):
     month: str
     by: str
     rows: list[RowJson]
@@ -73,14 +91,17 @@ class UsageResult(Result):
 
     def as_json(self) -> UsageJson:
         found = self.usage
-        return {
+        keys: UsageJson = {
             "month": found.month,
             "by": found.by,
-            "rows": list(map(_row_json, found.rows)),
+            "rows": [_row_json(row, found) for row in found.rows],
             "gaps": list(map(_period_json, found.gaps)),
             "pauses": list(map(_period_json, found.pauses)),
             "source": "saved" if found.why_saved else "cluster",
         }
+        if found.is_slurm:
+            keys["notes"] = found.notes
+        return keys
 
     def show(self, report: Report) -> None:
         found = self.usage
@@ -89,10 +110,12 @@ class UsageResult(Result):
         if report.as_json:
             return
         if self.as_csv:
-            cells = ([*_row_json(row).values()] for row in found.rows)
-            print(csv_table([_COLUMNS, *cells]), end="")
+            columns = _COLUMNS + _SLURM_COLUMNS if found.is_slurm else _COLUMNS
+            rows = (_row_json(replace(row, name=_one_line(row.name)), found) for row in found.rows)
+            print(csv_table([columns, *(row.values() for row in rows)]), end="")
         elif found.rows:
-            report.say(f"Usage in {found.month} (UTC), at list prices:\n")
+            prices = ", at list prices" if found.is_priced else ""
+            report.say(f"Usage in {found.month} (UTC){prices}:\n")
             report.say("\n".join(_table(found)))
         else:
             report.say(f"Nothing is recorded for {found.month}.")
@@ -100,16 +123,24 @@ class UsageResult(Result):
             (report.note if self.as_csv else report.say)(f"\n{tables.paragraph(remark)}")
 
 
-def _row_json(row: Row) -> RowJson:
-    return {
+def _row_json(row: Row, found: Usage) -> RowJson:
+    keys: RowJson = {
         "name": row.name,
         "gpu_hours": row.gpu_hours,
-        "cost": row.cost and round(row.cost, 6),
+        "cost": row.cost and round(row.cost, 6) if found.is_priced else None,
         "kind": row.kind,
         "member": row.name if row.kind == "member" else row.member or None,
         "unpriced_hours": round(row.unpriced_hours, 6),
         "monthly_usd": row.limit,
     }
+    if found.is_slurm:
+        keys["cpu_hours"], keys["job_id"] = row.cpu_hours, row.job_id or None
+    return keys
+
+
+def _one_line(name: str) -> str:
+    """Escape a job's name, which in Slurm can hold any character."""
+    return printable(name).replace("\n", "\\n")
 
 
 def _period_json(period: Period) -> PeriodJson:
@@ -123,39 +154,51 @@ def _table(found: Usage) -> list[str]:
     if rest := work[len(rows) :]:
         rows.append(_total(rest, counted(len(rest), "other job")))
     rows += found.rows[len(work) :]
-    dearest = max(row.usd for row in rows)
-    has_limits = any(row.limit is not None for row in rows)
+    sizes = [row.usd if found.is_priced else row.gpu_hours for row in rows]
+    largest = max(sizes)
+    shown = {
+        found.by.title(): True,
+        "Owner": found.by == "job",
+        ">GPU-hours": True,
+        ">CPU-hours": found.is_slurm,
+        ">Cost": found.is_priced,
+        ">Limit": any(row.limit is not None for row in rows),
+        "": True,
+    }
 
-    def cells(row: Row, has_bar: bool = True) -> list[str]:
+    def cells(row: Row, size: float = 0) -> list[str]:
         cost = f"{'over ' if row.unpriced_hours else ''}${row.usd:,.2f}"
-        return [
-            row.name,
-            *([row.member] if found.by == "job" else []),
+        every = (
+            f"{row.job_id} {_one_line(row.name)}".lstrip(),
+            row.member,
             "" if row.kind == "fixed" else f"{row.gpu_hours:,.2f}",
+            f"{row.cpu_hours:,.2f}",
             "unpriced" if row.cost is None else cost,
-            *(["" if row.limit is None else f"${row.limit:,.2f}"] if has_limits else []),
-            "█" * round(_BAR_WIDTH * row.usd / dearest) if has_bar and dearest else "",
-        ]
+            "" if row.limit is None else f"${row.limit:,.2f}",
+            "█" * round(_BAR_WIDTH * size / largest) if largest else "",
+        )
+        return list(compress(every, shown.values()))
 
-    titles = [found.by.title(), *(["Member"] if found.by == "job" else []), ">GPU-hours", ">Cost"]
-    titles += [">Limit", ""] if has_limits else [""]
-    return tables.lines(titles, [*map(cells, rows), [], cells(_total(rows, "total"), False)])
+    titles = ["Member" if title == "Owner" else title for title in compress(shown, shown.values())]
+    return tables.lines(titles, [*map(cells, rows, sizes), [], cells(_total(rows, "total"))])
 
 
 def _total(rows: Sequence[Row], name: str) -> Row:
-    parts = ((row.gpu_hours, row.usd, row.unpriced_hours) for row in rows)
-    gpu_hours, usd, unpriced_hours = map(sum, zip(*parts, strict=True))
-    return Row("job", name, "", gpu_hours, usd, unpriced_hours)
+    parts = ((row.gpu_hours, row.usd, row.unpriced_hours, row.cpu_hours) for row in rows)
+    gpu_hours, usd, unpriced_hours, cpu_hours = map(sum, zip(*parts, strict=True))
+    return Row("job", name, "", gpu_hours, usd, unpriced_hours, cpu_hours=cpu_hours)
 
 
 def _remarks(found: Usage) -> Iterator[str]:
     if spent := [row.name for row in found.rows if row.limit is not None and row.usd >= row.limit]:
         yield f"No new work starts this month for {either(spent, word='and')} (`monthly_usd`)."
-    if unpriced := [row.name for row in found.rows if row.unpriced_hours]:
+    unpriced = [_one_line(row.name) for row in found.rows if row.unpriced_hours]
+    if unpriced and found.is_priced:
         yield (
             f"The cost of {either(unpriced, 4, 'and')} leaves out hours that have no known price, "
             "such as those of flex-start nodes, or of a pool that is not in the spec."
         )
+    yield from found.notes
     if found.pauses:
         yield f"The cluster was paused {_listed(found.pauses)}, which is no gap."
     if found.gaps:

@@ -1,24 +1,29 @@
-"""`clustergen verify` tests each GPU pool and the share with a small job."""
+"""`clustergen verify` tests the share and each GPU pool or group of nodes with a small job."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypedDict
 
 from clustergen.cli import cluster, flags
 from clustergen.cli.console import ConsoleUI
 from clustergen.cli.report import Report, Result
+from clustergen.components.machine.spec import describe_with_provisioning
 from clustergen.errors import UserError
 from clustergen.kinds.gke import node_pool
 from clustergen.terminal import tables
 from clustergen.text import counted, either
 from clustergen.workloads import verify
+from clustergen.workloads.slurm import verify as slurm
+from clustergen.workloads.slurm.login_host import SlurmTarget
+from clustergen.workloads.slurm.verify import SlurmPlan
 from clustergen.workloads.verify import CheckResult, VerifyPlan
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     flags.add_cluster(parser)
-    add("--pool", action="append", default=[], help="check only this GPU pool; repeatable")
+    add("--pool", action="append", default=[], help="check only this pool or group; repeatable")
     add(
         "--timeout",
         type=flags.whole_number(1, 86400),
@@ -29,20 +34,31 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> "CheckResults":
-    ui = ConsoleUI(args, report)
-    session = cluster.connect(args, report).with_enforced_caps()
-    plan = verify.plan(session, args.pool, args.timeout)
-    if plan.checks:
-        report.emit(CheckCost(plan))
-        if not ui.confirm(f"Run {counted(len(plan.checks), 'check')}?"):
-            raise UserError("nothing was run", "answer yes in a terminal, or add --yes")
-    result = CheckResults(verify.run(session, plan, ui))
+    ui, target = ConsoleUI(args, report), cluster.gke_or_slurm(args, report)
+    if isinstance(target, SlurmTarget):
+        groups = slurm.groups_named(target.cluster, args.pool)
+        with slurm.open_session(target) as shell:
+            jobs = slurm.plan(shell, groups, args.timeout)
+            _ask(jobs, ui, report)
+            result = CheckResults(slurm.run(shell, jobs, ui))
+    else:
+        session = target.connect().with_enforced_caps()
+        plan = verify.plan(session, args.pool, args.timeout)
+        _ask(plan, ui, report)
+        result = CheckResults(verify.run(session, plan, ui))
     if not_passed := [check.name for check in result.checks if check.status != "ok"]:
         report.emit(result)
         again = cluster.command(args, report, "verify")
         hint = f"fix the problems above, then run `{again}` again; --pool checks one pool"
         raise UserError(f"these checks did not pass: {either(not_passed, word='and')}", hint)
     return result
+
+
+def _ask(plan: VerifyPlan | SlurmPlan, ui: ConsoleUI, report: Report) -> None:
+    if plan.checks:
+        report.emit(CheckCost(plan))
+        if not ui.confirm(f"Run {counted(len(plan.checks), 'check')}?"):
+            raise UserError("nothing was run", "answer yes in a terminal, or add --yes")
 
 
 class CheckCostJson(TypedDict):
@@ -55,7 +71,7 @@ class CheckCostJson(TypedDict):
 class CheckCost(Result):
     """The checks are listed with their price before the user is asked to run them."""
 
-    plan: VerifyPlan
+    plan: VerifyPlan | SlurmPlan
 
     def as_json(self) -> CheckCostJson:
         return {
@@ -65,23 +81,36 @@ class CheckCost(Result):
         }
 
     def show(self, report: Report) -> None:
-        plan, hourly, rows = self.plan, self.plan.hourly, []
-        for check in plan.checks:
-            (pool,) = check.job.placement.pools
-            node = (node_pool.describe_node(pool.pool), str(pool.hourly))
-            rows.append([check.name, *(node if pool.gpu else ("one that is running", "-"))])
+        plan, hourly, is_slurm = self.plan, self.plan.hourly, isinstance(self.plan, SlurmPlan)
+        rows = _slurm_rows(plan) if isinstance(plan, SlurmPlan) else _gke_rows(plan)
         report.say("\n".join(tables.lines(("Check", "Node", ">Hourly"), rows)) + "\n")
         if hourly.usd is None:
             cost = f"The cost is UNKNOWN: {hourly.caveats[0]}. --pool checks only some pools."
         elif not hourly.usd:
-            cost = "This starts no GPU node."
+            cost = "This runs on your own hardware." if is_slurm else "This starts no GPU node."
         else:
+            remover = "Slurm" if is_slurm else "the autoscaler"
             cost = (
                 f"This costs about ${plan.usual_cost.usd:,.2f}: {hourly} an hour for about "
-                f"{plan.usual_minutes:.0f} minutes, until the autoscaler removes the nodes. At the "
+                f"{plan.usual_minutes:.0f} minutes, until {remover} removes the nodes. At the "
                 f"timeout it would be {plan.max_cost.in_cents()}."
             )
         report.info(cost)
+
+
+def _gke_rows(plan: VerifyPlan) -> Iterator[list[str]]:
+    for check in plan.checks:
+        (pool,) = check.job.placement.pools
+        node = (node_pool.describe_node(pool.pool), str(pool.hourly))
+        yield [check.name, *(node if pool.gpu else ("one that is running", "-"))]
+
+
+def _slurm_rows(plan: SlurmPlan) -> Iterator[list[str]]:
+    for check in plan.checks:
+        if (machine := check.group.machine) and check.hourly.usd != 0:
+            yield [check.name, describe_with_provisioning(machine), str(check.hourly)]
+        else:
+            yield [check.name, "one that is running", "-"]
 
 
 class CheckResultJson(TypedDict):

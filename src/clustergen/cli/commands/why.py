@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from clustergen.cli import cluster, flags
 from clustergen.cli.report import Report, Result
+from clustergen.cli.slurm_reasons import SlurmReasons
 from clustergen.errors import UsageError
 from clustergen.terminal import tables
 from clustergen.text import counted, either, printable, quoted
@@ -15,6 +16,8 @@ from clustergen.workloads import pending
 from clustergen.workloads.pending.demand import GpuDemand
 from clustergen.workloads.pending.lookup import ObjectState
 from clustergen.workloads.pending.reasons import Cause, PendingObject, describe_pools
+from clustergen.workloads.slurm import why as slurm
+from clustergen.workloads.slurm.login_host import SlurmTarget
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "name",
         nargs="?",
         metavar="JOB_OR_POD",
-        help="a name, or NAMESPACE/NAME (default: all that are waiting)",
+        help="a name, NAMESPACE/NAME, or a Slurm job's id (default: all that are waiting)",
     )
     add(
         "--member",
@@ -33,9 +36,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(args: Namespace, report: Report) -> "PendingReasons":
+def run(args: Namespace, report: Report) -> Result:
+    target = cluster.gke_or_slurm(args, report)
+    if isinstance(target, SlurmTarget):
+        return SlurmReasons(target.cluster, slurm.diagnose(target, args.name))
     namespace, name = _split(args.name)
-    session = cluster.target(args, report).connect(check_pools=True)
+    session = target.connect(check_pools=True)
     return PendingReasons(pending.diagnose(session, namespace, name))
 
 

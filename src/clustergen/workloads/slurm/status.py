@@ -1,4 +1,4 @@
-"""This module reads the state of a Slurm cluster's controller and nodes from Google Cloud."""
+"""This module reads the state of a Slurm cluster's VMs from Google Cloud."""
 
 import json
 from contextlib import suppress
@@ -20,9 +20,15 @@ _SETUP_ATTRIBUTE = "clustergen/setup"
 _OFF = ("TERMINATED", "STOPPED", "SUSPENDED")
 
 
+class VmState(NamedTuple):
+    name: str
+    state: str  # It is missing, stopped, setting-up, failed, ready or unknown.
+    detail: str = ""
+
+
 class SlurmStatus(NamedTuple):
-    controller: str  # It is missing, stopped, setting-up, failed, ready or unknown.
-    detail: str
+    controller: VmState
+    login: VmState
     is_applied: bool  # The controller has been given the spec as it is now.
     nodes: list[tuple[instances.NodeInstance, Price]]  # The prices are hourly.
     hourly: Price
@@ -34,15 +40,15 @@ def read_status(workspace: Workspace, validated: ValidatedSpec[SlurmCluster]) ->
     config, region = validated.rendered_config(), cluster.common.region
     reader = PartialReader(connect(workspace, config))
     vm = reader.find("compute", instances.path(cluster, cluster.controller_name))
-    items = (vm or {}).get("metadata", {}).get("items", ())
-    revision = {item["key"]: item.get("value") for item in items}.get(machines.REVISION_KEY)
+    login = reader.find("compute", instances.path(cluster, cluster.login_name))
     nodes = [(node, _hourly_price(node, region)) for node in instances.nodes(cluster, reader)]
     wanted = config.resources[machines.CONTROLLER]["metadata"][machines.REVISION_KEY]
-    hourly = sum((price for _, price in nodes), validated.bill().idle if vm else FREE)
+    hourly = sum((price for _, price in nodes), validated.bill().idle if vm or login else FREE)
     gap = reader.gap_near([cluster.common.zone])
     return SlurmStatus(
-        *_controller_state(cluster, vm, revision, reader),
-        revision == wanted,
+        VmState(cluster.controller_name, *_state(cluster, vm, reader)),
+        VmState(cluster.login_name, *_state(cluster, login, reader)),
+        _revision(vm) == wanted,
         nodes,
         Price(None, (gap.cause,)) if gap else hourly,
         gap,
@@ -55,18 +61,21 @@ def _hourly_price(node: instances.NodeInstance, region: str) -> Price:
     return machine + cost.disks_price(node.machine, region, known)
 
 
-def _controller_state(
-    cluster: SlurmCluster, vm: Json | None, revision: str | None, reader: GoogleReader
-) -> tuple[str, str]:
+def _revision(vm: Json | None) -> str | None:
+    items = (vm or {}).get("metadata", {}).get("items", ())
+    return {item["key"]: item.get("value") for item in items}.get(machines.REVISION_KEY)
+
+
+def _state(cluster: SlurmCluster, vm: Json | None, reader: GoogleReader) -> tuple[str, str]:
     if vm is None or vm["status"] in _OFF:
         return "stopped" if vm else "missing", ""
-    path = f"{instances.path(cluster, cluster.controller_name)}/getGuestAttributes"
+    path = f"{instances.path(cluster, vm['name'])}/getGuestAttributes"
     try:
         attribute = reader.google.get("compute", path, variableKey=_SETUP_ATTRIBUTE)
     except GoogleError as error:
         return ("setting-up", "") if error.status == 404 else ("unknown", error.message)
-    with suppress(ValueError, LookupError, TypeError):  # Anyone on the controller can write it.
+    with suppress(ValueError, LookupError, TypeError):  # Anyone on the VM can write it.
         report = json.loads(attribute["variableValue"])
-        if report["revision"] == revision:
+        if report["revision"] == _revision(vm):
             return ("failed", str(report["error"])) if report["error"] else ("ready", "")
     return "setting-up", ""

@@ -1,4 +1,4 @@
-"""For Slurm, `clustergen status` shows the controller's state, and the nodes and their cost."""
+"""For Slurm, `clustergen status` shows the controller, the login VM, the nodes and the cost."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables
 from clustergen.workloads.slurm import status as slurm
-from clustergen.workloads.slurm.status import SlurmStatus
+from clustergen.workloads.slurm.status import SlurmStatus, VmState
 
-_CONTROLLER_STATES = {
+_STATES = {
     "missing": "does not exist; `{apply}` creates it",
-    "stopped": "is stopped, so no job starts and no node is deleted; `{apply}` starts it",
+    "stopped": "is stopped, so {effect}; `{apply}` starts it",
     "setting-up": "is being set up, which takes a few minutes at first, and one after an edit",
     "failed": "failed to set itself up, and tries again each minute: {detail}",
     "ready": "is ready",
@@ -34,7 +34,7 @@ def read_status(
     return SlurmStatusResult(cluster, slurm.read_status(workspace, validated))
 
 
-class SlurmControllerJson(TypedDict):
+class SlurmVmJson(TypedDict):
     name: str
     state: str
     detail: str
@@ -48,7 +48,8 @@ class SlurmNodeJson(TypedDict):
 
 
 class SlurmStatusJson(TypedDict):
-    controller: SlurmControllerJson
+    controller: SlurmVmJson
+    login_vm: SlurmVmJson
     applied: bool
     nodes: list[SlurmNodeJson]
     hourly: float | None
@@ -64,11 +65,8 @@ class SlurmStatusResult(Result):
     def as_json(self) -> SlurmStatusJson:
         status = self.status
         return {
-            "controller": {
-                "name": self.cluster.controller_name,
-                "state": status.controller,
-                "detail": status.detail,
-            },
+            "controller": _vm_json(status.controller),
+            "login_vm": _vm_json(status.login),
             "applied": status.is_applied,
             "nodes": [
                 {
@@ -88,18 +86,25 @@ class SlurmStatusResult(Result):
         report.say("\n".join(_lines(self.cluster, self.status, report)))
 
 
+def _vm_json(vm: VmState) -> SlurmVmJson:
+    return {"name": vm.name, "state": vm.state, "detail": vm.detail}
+
+
 def _lines(cluster: SlurmCluster, status: SlurmStatus, report: Report) -> Iterator[str]:
     apply = report.command("apply")
-    state = _CONTROLLER_STATES[status.controller].format(apply=apply, detail=status.detail)
-    yield tables.paragraph(f"{cluster.controller_name} {state}.")
+    effects = "no job starts and no node is deleted", "nobody can log in"
+    for vm, effect in zip((status.controller, status.login), effects, strict=True):
+        state = _STATES[vm.state].format(apply=apply, detail=vm.detail, effect=effect)
+        yield tables.paragraph(f"{vm.name} {state}.")
     if status.gap:
         cause = status.gap.cause
         yield tables.paragraph(f"{cause}, so more nodes may be running there, and billed.")
-    if status.controller == "missing" and not status.nodes:
+    is_missing = status.controller.state == "missing"
+    if is_missing and status.login.state == "missing" and not status.nodes:
         return
-    if status.controller == "missing":
+    if is_missing and status.nodes:
         yield tables.paragraph(f"Only `{report.command('destroy')}` can now delete the nodes.")
-    elif not status.is_applied:
+    elif not (is_missing or status.is_applied):
         yield tables.paragraph(f"Its settings differ from the spec; `{apply}` updates them.")
     max_nodes = {group.name: str(group.max_nodes) for group in cluster.nodes}
     rows = []
@@ -114,4 +119,7 @@ def _lines(cluster: SlurmCluster, status: SlurmStatus, report: Report) -> Iterat
         yield "\nThe total cost is unknown."
     else:
         yield f"\nThe cluster now costs about {status.hourly.in_cents().lstrip('~')} an hour."
-    yield f"To see the jobs, log in and run `squeue`:\n  {cluster.login_command}"
+    # A member may not read the result of a set-up, so for them both are `unknown`.
+    if {status.controller.state, status.login.state} <= {"ready", "unknown"}:
+        yield f"To see the jobs, log in and run `squeue`:\n  {cluster.login_command}"
+        yield f"`{report.command('ssh-config')}` lets plain ssh, rsync and VS Code do the same."
