@@ -14,7 +14,10 @@ OLDEST := .tools/oldest-python
 NODES := .tools/nodes
 IMAGES := $(foreach group,layers packages,$(NODES)/$(group)/digests.json)
 NODE_PACKAGES := containerd runc containernetworking-plugins busybox-static
-NO_HOSTS := Leaving out the tests marked hosts, which run Slurm or real kubelets: they need root.
+DOCKER := .tools/docker/unpacked .tools/compose/fetched
+DOCKER_PACKAGES := docker.io containerd runc tini iptables libip4tc2 libip6tc2 libxtables12 \
+	libnftnl11 libmnl0 libdevmapper1.02.1
+NO_HOSTS := Leaving out the tests marked hosts, which run Slurm, Docker or real kubelets: they need root.
 # The system's own packages are enough, so other lists of them are not fetched.
 OWN_SOURCES := $(firstword $(wildcard /etc/apt/sources.list.d/debian.sources \
 	/etc/apt/sources.list.d/ubuntu.sources) /etc/apt/sources.list)
@@ -39,7 +42,7 @@ test: disk-tools
 	@$(CAN_HOST) || echo "$(NO_HOSTS)"
 	$(MAKE) --no-print-directory -j3 lint $(ENGINES) .tools/symphony/installed \
 		.tools/checkov/installed $(OLDEST)/installed \
-		$$($(CAN_HOST) && echo $(HOSTS)/installed.built $(IMAGES))
+		$$($(CAN_HOST) && echo $(HOSTS)/installed.built $(IMAGES) $(DOCKER))
 	$(OLDEST)/bin/pytest -q -n auto --dist worksteal -m "not slow"
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not guest and not long$$( \
 		$(CAN_LOOP) || echo ' and not loop')$$($(CAN_HOST) || echo ' and not hosts')"
@@ -50,7 +53,7 @@ test-fast: disk-tools .venv/installed-dev
 # Each edit of the spec on its own, through apply and through diff; and other slow variants.
 test-long: disk-tools .venv/installed-dev $(ENGINES)
 	@if $(CAN_HOST); then $(MAKE) $(HOSTS)/installed.built $(HOSTS)/bare.built $(IMAGES) \
-		$(NODES)/pytorch/digests.json; \
+		$(NODES)/pytorch/digests.json $(DOCKER); \
 		else echo "$(NO_HOSTS)"; fi
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "long$$($(CAN_HOST) || echo ' and not hosts')"
 
@@ -139,10 +142,12 @@ $(HOSTS)/%.built: scripts/build_slurm_root.sh | host-tools
 	touch $@
 
 # Unpacked and never installed, which would start a service on this machine.
-$(NODES)/unpacked: | host-tools
+$(NODES)/unpacked: PACKAGES := $(NODE_PACKAGES)
+.tools/docker/unpacked: PACKAGES := $(DOCKER_PACKAGES)
+$(NODES)/unpacked .tools/docker/unpacked: | host-tools
 	rm -rf $(@D)/packages $(@D)/programs
 	mkdir -p $(@D)/packages
-	cd $(@D)/packages && fetch="$(APT) -o APT::Sandbox::User=root download $(NODE_PACKAGES)" && \
+	cd $(@D)/packages && fetch="$(APT) -o APT::Sandbox::User=root download $(PACKAGES)" && \
 		{ $$fetch || { $(APT) update && $$fetch; }; }
 	for package in $(@D)/packages/*.deb; do dpkg -x $$package $(@D)/programs || exit; done
 	rm -r $(@D)/packages

@@ -1,6 +1,6 @@
 """Install a pinned group of programs from conda-forge into a folder.
 
-usage: fetch_tools.py terraform|judges|legacy|python FOLDER
+usage: fetch_tools.py terraform|judges|legacy|python|compose FOLDER
 
 The programs land in FOLDER/bin. For the terraform group, FOLDER/terraformrc, given as
 TF_CLI_CONFIG_FILE, makes Terraform and OpenTofu take the provider from that folder.
@@ -30,6 +30,8 @@ GROUPS = {
     "legacy": ["terraform=0.11.14", "terraform-provider-google=2.18.1"],
     # The quick tests also run on the oldest Python that clustergen supports.
     "python": ["python=3.10"],
+    # Later versions build only through buildx, which Debian 12 lacks.
+    "compose": ["docker-compose=2.40.1"],
 }
 
 

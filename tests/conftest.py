@@ -16,6 +16,7 @@ from clustergen.clients import polling
 from support import lab, sweeps
 from support.boot import USER, Vm
 from support.cluster import real_cluster
+from support.docker import Engine
 from support.google import FakeGoogle
 from support.hosts import Network
 from support.jobs import RigOnNodes
@@ -28,6 +29,10 @@ from support.tools import JUDGES, TERRAFORM
 # Taken before any test goes offline: pip needs the machine's own way to its package index.
 MACHINE_ENVIRONMENT = dict(os.environ)
 NOWHERE = "127.0.0.1:9"
+OF_THE_MACHINE = (
+    *("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "TF_", "XDG_", "KUBE", "NO_COLOR"),
+    *("DOCKER_", "COMPOSE_", "CLUSTERGEN_RUNTIME", "CLUSTERGEN_GPUS", "CLUSTERGEN_BASE_IMAGE"),
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
@@ -41,23 +46,22 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if "google" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
-        if {"lan", "real_nodes"} & set(item.fixturenames):
+        if {"lan", "real_nodes", "docker"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
             item.add_marker(pytest.mark.hosts)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def offline(tmp_path_factory):
-    """No test, and no program that one starts, can find credentials or reach Google."""
+    """No test, and no program that one starts, can find credentials, Google or a Docker."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(
-                ("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "TF_", "XDG_", "KUBE", "NO_COLOR")
-            ):
+            if name.startswith(OF_THE_MACHINE):
                 patch.delenv(name)
         settings = {
             "HOME": str(tmp_path_factory.mktemp("home")),
             "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("gcloud")),
+            "DOCKER_HOST": f"unix://{tmp_path_factory.mktemp('docker')}/none",
             "GOOGLE_OAUTH_ACCESS_TOKEN": "placeholder",
             "NO_GCE_CHECK": "true",
             "CHECKPOINT_DISABLE": "1",
@@ -180,6 +184,15 @@ def lan():
     """For hosts that run Slurm."""
     with closing(Network()) as hosts:
         yield hosts
+
+
+@pytest.fixture
+def docker(monkeypatch):
+    """An engine with no images, which this process and every program that it starts will use."""
+    with closing(Engine()) as engine:
+        for name, value in engine.environment.items():
+            monkeypatch.setenv(name, value)
+        yield engine
 
 
 @pytest.fixture
