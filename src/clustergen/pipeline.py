@@ -107,6 +107,10 @@ class ValidatedSpec(Generic[Spec_co]):
         return self.kind.manual_setup(self.spec)
 
     @property
+    def in_containers(self) -> bool:
+        return bool(self.data.get("runtime") == "compose")
+
+    @property
     def network(self) -> "Network":
         return self.kind.network(self.spec)
 
@@ -116,7 +120,8 @@ class ValidatedSpec(Generic[Spec_co]):
 
     def require_google(self, hint: str = "") -> None:
         if self.manual_setup:
-            message = "this cluster is on your own hosts, which clustergen does not log in to"
+            place = "in containers" if self.in_containers else "on your own hosts"
+            message = f"this cluster runs {place}, so Terraform has nothing to act on"
             raise UserError(message, hint or f"run `clustergen generate`; {self.manual_setup}")
 
     def outline(self) -> list[str]:

@@ -18,6 +18,11 @@ from clustergen.terraform.records import State
 from clustergen.terraform.rendered_config import RenderedConfig, owner
 
 _DEFAULT_SPEC = "cluster.yaml"
+_STOP_HOSTS = "to stop it, disable its services there with `systemctl`"
+_STOP_CONTAINERS = (
+    "run `docker compose down` in the spec's folder. With --volumes, that also deletes the queue, "
+    "the accounting and everyone's files"
+)
 
 
 def find_config(workspace: Workspace, today: date, ui: UI) -> RenderedConfig:
@@ -41,7 +46,12 @@ def find_config(workspace: Workspace, today: date, ui: UI) -> RenderedConfig:
     if found and validated.manual_setup:
         require_match(workspace, found, state)
         return found
-    validated.require_google("to stop it, disable its services there with `systemctl`")
+    if validated.manual_setup and generate.billed_remains(workspace):
+        raise UserError(
+            "the folder's state has resources on Google Cloud, but its Terraform file is gone",
+            "put back the spec that built them, without `runtime: compose`, and run this again",
+        )
+    validated.require_google(_STOP_CONTAINERS if validated.in_containers else _STOP_HOSTS)
     wanted = validated.rendered_config()
     require_match(workspace, wanted, state if state.resources else _state_of(workspace, wanted))
     if found and _identity(found) == _identity(wanted):

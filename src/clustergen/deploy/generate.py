@@ -44,6 +44,15 @@ FOREIGN = Code(
     "configuration. Give each cluster a folder of its own.",
 )
 
+BILLED_REMAINS_HINT = (
+    "copy the spec to a new folder, and undo the edit here. What was built is billed until "
+    "`clustergen destroy` deletes it, which still works here"
+)
+_RENDERED = (
+    *("*.tf.json", "k8s/*.yaml", "compose.yaml"),
+    *("slurm/*", "slurm/program/*.py", "slurm/program/containers/*.py"),
+)
+
 
 @dataclass(frozen=True)
 class FileChange:
@@ -58,20 +67,21 @@ class FileChange:
 
 def pending_changes(workspace: Workspace, validated: ValidatedSpec[object]) -> list[FileChange]:
     refuse_other_configurations(workspace)
+    if validated.manual_setup and (remains := billed_remains(workspace)):
+        place = "containers" if validated.in_containers else "your own hosts"
+        raise UserError(f"{remains}, and the spec is now for {place}", BILLED_REMAINS_HINT)
     files = validated.render()
     changes = [_compare(name, text, workspace.read(name)) for name, text in files.items()]
     # A copy of cluster.yaml under another name is more likely a backup than the folder's owner.
     if workspace.spec_path.name != "cluster.yaml":
         _refuse_second_cluster(workspace, validated.common.output)
-    for name in workspace.names("*.tf.json", "k8s/*.yaml", "slurm/*", "slurm/program/*.py"):
+    for name in workspace.names(*_RENDERED):
         if name in files:
             continue
         origin = stamp.origin(workspace.read(name) or b"")
         # An edited manifest is now the user's own. Two configurations cannot share a folder.
         if origin is Origin.GENERATED or (origin is Origin.EDITED and name.endswith(".tf.json")):
             _refuse_second_cluster(workspace, name)
-            if validated.manual_setup and name.endswith(".tf.json"):
-                _refuse_to_abandon(workspace, name)
             changes.append(FileChange(name, "remove", origin=origin))
     return changes
 
@@ -199,14 +209,20 @@ def _problem(change: FileChange) -> Diagnostic:
     return STALE.at((), f"this file {reason}", "run `clustergen generate`")
 
 
-def _refuse_to_abandon(workspace: Workspace, rendered: str) -> None:
-    """Refuse to remove the last Terraform file, without which nothing could be destroyed."""
-    if workspace.read("terraform.tfstate") or b'"backend"' in (workspace.read(rendered) or b""):
-        raise UserError(
-            f"this folder may have built {workspace.display_path(rendered)} on Google Cloud, and "
-            "the spec is now for your own hosts",
-            "give the spec a new folder. Here, `clustergen destroy` still works",
-        )
+def billed_remains(workspace: Workspace) -> str | None:
+    """Say what this folder may have built on Google Cloud, which its spec must not hide.
+
+    Without its Terraform file, nothing could be destroyed.
+    """
+    state = workspace.read("terraform.tfstate") or b""
+    for name in workspace.names("*.tf.json"):
+        content = workspace.read(name) or b""
+        if stamp.origin(content) is not Origin.FOREIGN and (state or b'"backend"' in content):
+            return f"this folder may have built {workspace.display_path(name)} on Google Cloud"
+    is_remote = b'"gcs"' in (workspace.read(".terraform/terraform.tfstate") or b"")
+    if is_remote or b'"google_' in state:
+        return "this folder's Terraform state may hold resources on Google Cloud"
+    return None
 
 
 def other_specs(workspace: Workspace) -> list[str]:

@@ -10,6 +10,7 @@ from clustergen.cli import common
 from clustergen.cli.report import Report, Result
 from clustergen.cli.results import CatalogFreshness, SweepPriceJson, sweep_price_json
 from clustergen.clients import catalog_cache
+from clustergen.deploy import generate
 from clustergen.diagnostics import errors_in
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables, throughput
@@ -22,11 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> "Cost":
-    _, validated = common.open_spec(args, report, may_break_budget=True)
-    cost = Cost(validated, validated.bill(), validated.savings())
+    workspace, validated = common.open_spec(args, report, may_break_budget=True)
+    bill = validated.bill()
     if not validated.manual_setup:
         report.emit(CatalogFreshness(catalog_cache.current(), common.today()))
-    return cost
+    elif remains := generate.billed_remains(workspace):
+        note = f"But {remains}. That is not counted here, and is billed until `clustergen destroy`."
+        bill = bill._replace(notes=[*bill.notes, note])
+    return Cost(validated, bill, validated.savings())
 
 
 class AmountsJson(TypedDict):
@@ -159,7 +163,7 @@ def _saving_json(saving: Saving) -> SavingJson:
 def _text(validated: ValidatedSpec[object], bill: Bill, savings: list[Saving]) -> Iterator[str]:
     project = validated.common
     if validated.manual_setup:
-        yield from bill.notes
+        yield from map(tables.paragraph, bill.notes)
         return
     yield tables.paragraph(
         f"{project.name} in {project.zone}, at Google's list prices of {bill.as_of}, in US dollars "

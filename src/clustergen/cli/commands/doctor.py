@@ -1,6 +1,7 @@
 """`clustergen doctor` checks the tools, the credentials and the project before an apply."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from clustergen.cli import common
@@ -8,8 +9,12 @@ from clustergen.cli.console import ConsoleUI
 from clustergen.cli.doctor_output import DoctorResult
 from clustergen.cli.report import Report
 from clustergen.clients.workspace import Workspace, is_file
-from clustergen.deploy.doctor import Finding, diagnose
+from clustergen.deploy import generate
+from clustergen.deploy.doctor import Finding, containers, diagnose
 from clustergen.errors import SpecError, UserError
+from clustergen.kinds.slurm.render import compose
+from clustergen.kinds.slurm.spec import SlurmCluster
+from clustergen.pipeline import ValidatedSpec
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,8 +33,21 @@ def run(args: Namespace, report: Report) -> DoctorResult:
             findings = [Finding("spec", "error", f"{args.file} has errors", hint)]
         except UserError as error:
             findings = [Finding("spec", "error", error.message, error.hint)]
-    if validated and validated.manual_setup:
-        message = "your own hosts are checked by their setup scripts"
-        return DoctorResult([Finding("hosts", "skipped", message, validated.manual_setup)])
+    if workspace and validated and validated.manual_setup:
+        return DoctorResult(list(_check_without_google(workspace, validated)))
     findings += diagnose(common.today(), workspace, validated, ConsoleUI(args, report))
     return DoctorResult(findings)
+
+
+def _check_without_google(
+    workspace: Workspace, validated: ValidatedSpec[object]
+) -> Iterator[Finding]:
+    if remains := generate.billed_remains(workspace):
+        yield Finding("state", "error", remains, generate.BILLED_REMAINS_HINT)
+    cluster = validated.narrow(SlurmCluster).spec
+    if cluster.in_containers:
+        has_gpus = any(group.gpus for group in cluster.nodes)
+        yield from containers.check(workspace, has_gpus, bool(compose.server(cluster)))
+    else:
+        message = "your own hosts are checked as they are set up"
+        yield Finding("hosts", "skipped", message, validated.manual_setup or "")

@@ -10,6 +10,11 @@ from clustergen.errors import SpecError
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terminal import tables
 
+_CONTAINERS_REMAIN = (
+    "If the cluster's containers were started, they still run. `docker compose ls` names their "
+    "project, and `docker compose --project-name NAME down` removes them."
+)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -30,13 +35,16 @@ def run(args: Namespace, report: Report) -> Result:
         guard.refuse_edits_offline(workspace, validated, state, report.command)
     changes = generate.write(workspace, validated, changes, confirmer(args))
     report.emit(WrittenFiles(workspace, changes))
+    if any((change.name, change.action) == ("compose.yaml", "remove") for change in changes):
+        return Generated(validated, _CONTAINERS_REMAIN)
     return Generated(validated)
 
 
 class Generated(Result):
     """After the files, print the price, or the set-up steps for the user's own hosts."""
 
-    def __init__(self, validated: ValidatedSpec[object]) -> None:
+    def __init__(self, validated: ValidatedSpec[object], note: str = "") -> None:
+        self._note = note
         self._price, self._manual_setup = PriceSummary(validated.bill()), validated.manual_setup
 
     def as_json(self) -> CostKeyJson:
@@ -47,3 +55,5 @@ class Generated(Result):
             report.say("\n" + tables.paragraph(f"Next, {self._manual_setup}."))
         else:
             self._price.show(report)
+        if self._note:
+            report.say("\n" + tables.paragraph(self._note))

@@ -1,4 +1,4 @@
-"""`kind: slurm` is a Slurm cluster, on Google Cloud or on the user's own hosts.
+"""`kind: slurm` is a Slurm cluster, on Google Cloud, on the user's own hosts or in containers.
 
 Some methods import their modules late, because `generate` does not need them.
 """
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from clustergen.components.requirements import Requirements
     from clustergen.terraform.policy import ResourcePolicies
 
+_IN_CONTAINERS = "With `runtime: compose` it runs on one host of your own, so Google bills nothing."
+
 
 class Slurm(Kind[SlurmCluster]):
     name = "slurm"
@@ -39,13 +41,15 @@ class Slurm(Kind[SlurmCluster]):
         return render.files(spec)
 
     def outline(self, spec: SlurmCluster) -> list[str]:
-        return [f"{group.name}: {_describe_group(group)}" for group in spec.nodes]
+        return [f"{group.name}: {_describe_group(spec, group)}" for group in spec.nodes]
 
     def bill(self, spec: SlurmCluster, prices: Prices) -> Bill:
+        if spec.in_containers:
+            return Bill(prices.as_of, [], [], [_IN_CONTAINERS])
         return cost.bill(spec, prices)
 
     def savings(self, spec: SlurmCluster, context: Context, prices: Prices) -> list[Saving]:
-        return cost.savings(spec, context, prices)
+        return cost.savings(spec, context, prices) if spec.on_google else []
 
     def requirements(self, spec: SlurmCluster) -> "Requirements":
         from clustergen.kinds.slurm import requirements
@@ -72,7 +76,10 @@ class Slurm(Kind[SlurmCluster]):
         return EDIT_NOTES
 
 
-def _describe_group(group: NodeGroup) -> str:
+def _describe_group(cluster: SlurmCluster, group: NodeGroup) -> str:
+    if group.machine and cluster.in_containers:
+        stand_ins = counted(group.max_nodes, "stand-in")
+        return f"{stand_ins} for {describe_with_provisioning(group.machine)}"
     if group.machine:
         return f"0 to {group.max_nodes:,} of {describe_with_provisioning(group.machine)}"
     has = [counted(group.cpus, "CPU"), f"{group.memory_gb:g} GB"]
@@ -82,9 +89,9 @@ def _describe_group(group: NodeGroup) -> str:
 
 
 def _setup_steps(cluster: SlurmCluster) -> str:
-    hosts = {short_hostname(host).lower() for group in cluster.nodes for host in group.hosts}
-    steps = f"copy slurm/ to {cluster.controller_name}, and there run "
-    steps += "`sudo sh slurm/setup-controller.sh`"
-    if hosts != {cluster.controller_name.lower()}:
-        steps += "; then do the same with `setup-node.sh` on each other host"
-    return f"{steps}. With --check, it only checks the host"
+    if cluster.in_containers:
+        return (
+            "run `docker compose up -d` in the spec's folder, which starts the cluster or brings "
+            "it up to date. `docker compose exec login bash` then opens a shell in it"
+        )
+    return "run `clustergen apply`, which checks and sets up the hosts over ssh"

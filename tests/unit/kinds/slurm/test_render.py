@@ -160,7 +160,7 @@ def test_a_command_for_google_says_what_to_do_on_own_hosts(cli, command):
 
 def test_generate_removes_a_file_that_is_no_longer_rendered(cli, folder):
     slurm.write(OWN)
-    assert "setup-controller.sh" in cli("generate").out
+    assert "clustergen apply" in cli("generate").out
     slurm.write(CLOUD)
     assert cli("generate").status == cli("generate", "--check").status == 0
     assert not (folder / "slurm" / "setup-node.sh").exists()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from clustergen.components.context import Context
 from clustergen.components.project import rules as project_rules
 from clustergen.diagnostics import Diagnostic
-from clustergen.kinds.slurm.rules import cloud, hosts, members, names, queues, storage
+from clustergen.kinds.slurm.rules import cloud, containers, hosts, members, names, queues, storage
 from clustergen.kinds.slurm.spec import SlurmCluster
 
 
@@ -19,11 +19,14 @@ def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
 
 
 def _check_by_location(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
-    """Run the rules that differ between Google Cloud and the user's own hosts."""
+    """Run the rules that differ between Google Cloud, the user's own hosts and containers."""
     if mixed := list(hosts.check_unmixed(cluster, context)):
         yield from mixed
         return
-    yield from (cloud if cluster.on_google else hosts).check(cluster, context)
-    yield from storage.check(cluster, context)
+    if cluster.in_containers:
+        yield from containers.check(cluster, context)
+    else:
+        yield from (cloud if cluster.on_google else hosts).check(cluster, context)
+        yield from storage.check(cluster, context)
     yield from members.check(cluster, context)
     yield from members.check_caps(cluster, context)

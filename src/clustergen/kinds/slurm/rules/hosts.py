@@ -36,6 +36,11 @@ def check_unmixed(cluster: SlurmCluster, context: Context) -> Iterator[Diagnosti
             unwanted = key if cluster.on_google else "machine_type"
             yield MIXED.at((*path, unwanted), message, f"remove `{unwanted}`", on_key=True)
             return
+    if cluster.in_containers:  # One host runs them all, whatever they describe.
+        return
+    if not cluster.on_google and "machine_type" in cluster.given.get("login", {}):
+        message = "`machine_type` is for a login VM; on your own hosts, people log in to those"
+        yield MIXED.at(("login", "machine_type"), message, "remove `machine_type`", on_key=True)
     for group in cluster.nodes:
         if group.hosts and cluster.on_google:
             message = f"these are your own hosts, but {head} is on Google Cloud"
@@ -56,10 +61,10 @@ def check(cluster: SlurmCluster, context: Context) -> Iterator[Diagnostic]:
         message = f"`{key}` is for Google Cloud, and does nothing on your own hosts"
         yield gke_only.NO_EFFECT.at((key,), message, f"remove `{key}`", on_key=True)
     for group in cluster.nodes:
-        yield from _group(group, context)
+        yield from check_group(group, context)
 
 
-def _group(group: NodeGroup, context: Context) -> Iterator[Diagnostic]:
+def check_group(group: NodeGroup, context: Context) -> Iterator[Diagnostic]:
     yield from gke_only.check_gpu(group.path, group.given)
     for key in (key for key in (*_VM_KEYS.split(), "secure_boot") if key in group.given):
         message = f"`{key}` is for VMs, and does nothing on your own hosts"
