@@ -75,7 +75,7 @@ def test_the_entry_of_an_own_host_overrides_only_what_was_asked_for(cli):
 
 def test_containers_have_no_ssh_and_are_reached_through_compose(cli, laptop):
     slurm.write(OWN, runtime="compose")
-    assert "docker compose exec" in cli("ssh-config").err
+    assert "slurm/enter.sh" in cli("ssh-config").err
     laptop.program("docker", '#!/bin/sh\necho "$@: service is not running" >&2; exit 1\n')
     said = cli("why").err
     assert "compose exec -T login sh: service is not running" in said

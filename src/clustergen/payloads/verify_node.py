@@ -1,6 +1,7 @@
 """`clustergen verify` runs this as a Slurm job, to check the home folder and the job's GPU.
 
-usage: NAME GROUP GPUS confined|free. It writes its finding, and perhaps a hint, to ~/.NAME/GROUP.
+usage: NAME GROUP GPUS. It writes its finding, and perhaps a hint, to ~/.NAME/GROUP. For root, whose
+home is never shared, the folder is /home/.NAME.
 """
 
 import ctypes
@@ -60,7 +61,7 @@ def use_gpu(cuda: ctypes.CDLL) -> None:
         raise CheckError("the GPU's memory did not keep what was written", DRIVER_HINT)
 
 
-def check(gpus: int, is_confined: bool) -> tuple[str, str]:
+def check(gpus: int) -> tuple[str, str]:
     """Return what the job has found, and a hint about what it could not check."""
     given = os.getenv("CUDA_VISIBLE_DEVICES", "").replace("NoDevFiles", "")
     if gpus and len(given.replace(",", " ").split()) != gpus:
@@ -68,10 +69,14 @@ def check(gpus: int, is_confined: bool) -> tuple[str, str]:
         raise CheckError(f"it asked for 1 GPU, and CUDA_VISIBLE_DEVICES is {given!r}", hint)
     if not gpus:
         return "it ran", ""
+    if Path("/dev/nvidia0").resolve() == Path(os.devnull):  # Containers without GPUs have these.
+        return "it got 1 GPU, which is only a stand-in", ""
     name, opened = gpu_name(), open_devices()
     if not opened:
         raise CheckError("it cannot open its GPU's device", DRIVER_HINT)
-    if opened > gpus and is_confined:
+    if (
+        opened > gpus and "step_batch" in Path("/proc/self/cgroup").read_text()
+    ):  # Slurm confines it.
         hint = "keep ConstrainDevices=yes in cgroup.conf, and restart slurmd"
         raise CheckError(f"it asked for 1 GPU, and can open {opened}", hint)
     others = ", and nothing keeps it from the others" if opened > gpus else ""
@@ -84,16 +89,17 @@ def check(gpus: int, is_confined: bool) -> tuple[str, str]:
     return f"it used 1 GPU ({name}) through CUDA{others}", ""
 
 
-def main(name: str, group: str, gpus: str, confinement: str) -> int:
-    folder, status = Path.home() / f".{name}", 0
+def main(name: str, group: str, gpus: str) -> int:
+    home = Path.home() if os.getuid() else Path("/home")
+    folder, status = home / f".{name}", 0
     try:
         # Listing the home folder makes NFS look again for what it did not have before.
-        if folder not in Path.home().iterdir() or (folder / ".sent").read_text().strip() != name:
+        if folder not in home.iterdir() or (folder / ".sent").read_text().strip() != name:
             return NOT_SHARED
     except OSError:
         return NOT_SHARED
     try:
-        lines = check(int(gpus), confinement == "confined")
+        lines = check(int(gpus))
     except CheckError as error:
         lines, status = error.args, 1
     try:

@@ -77,8 +77,8 @@ class Lab(Queue):
         result = self.cli(*command, "--format", "json")
         return result.json
 
-    def waits(self, job, cause, *phrases):
-        becomes(lambda: [each["cause"] for each in self.json("why", job)["pods"]], [cause], 30)
+    def waits(self, job, cause, *phrases, seconds=30):
+        becomes(lambda: [each["cause"] for each in self.json("why", job)["pods"]], [cause], seconds)
         said = words(self.cli("why", job).out)
         assert [phrase for phrase in phrases if phrase not in said] == [], said
 
@@ -110,6 +110,13 @@ class Lab(Queue):
         return self.host.run("mariadb", "-Ne", statement, "slurm_acct_db")
 
 
+def set_up(host, spec):
+    slurm.write(spec)
+    for name, text in slurm.files(spec).items():
+        host.write(f"root/{name}", for_the_rig(name, text))
+    host.run("sh", "slurm/setup-controller.sh")
+
+
 @pytest.fixture
 def lab(lan, cli, tmp_path, monkeypatch, set_today):
     set_today(TODAY)
@@ -117,14 +124,11 @@ def lab(lan, cli, tmp_path, monkeypatch, set_today):
     host = Host(lan, NODE, cpus=24, memory_gb=96, gpus=["NVIDIA L4"] * 2).boot()
     add_users(host, ["ada", "bo_x", "guest"])
     host.write("home/ada/.bashrc", HABITS)
-    for name, text in slurm.files(SPEC).items():
-        host.write(f"root/{name}", for_the_rig(name, text))
-    host.run("sh", "slurm/setup-controller.sh")
+    set_up(host, SPEC)
     start_sshd(host)
     laptop = Laptop(tmp_path, monkeypatch)
     laptop.reach(host, "ada")
     laptop.sign_in(host, "ada")
-    slurm.write(SPEC)
     return Lab(host, laptop, cli)
 
 
@@ -203,7 +207,10 @@ def check_verify(lab):
     assert "nothing keeps it from the others" in passed  # The test hosts have no cgroups.
     lab.host.write("etc/fail-cuInit", "")
     assert lab.verify() == f"failed: on {NODE}, CUDA's cuInit failed with error 999"
-    lab.host.run("rm", "/etc/fail-cuInit")
+    lab.awaits_no_trace()
+
+
+def check_verify_as_a_member(lab):
     assert "needs sudo" in lab.cli("verify", "--yes", "--member", "bo").err
     lab.host.write("etc/sudoers.d/ada", "ada ALL=(ALL) NOPASSWD: ALL\n", 0o440)
     job = re.search("job ([0-9]+) is recorded", lab.verify("--member", "bo"))[1]
@@ -215,14 +222,17 @@ def check_that_verify_finds_faults(lab):
     lab.laptop.reach(lab.host, "guest")
     assert "Invalid account" in lab.verify()
     lab.laptop.reach(lab.host, "ada")
-    # slurmd, and so each job, gets a /home of its own, and then one that cannot be written.
+    # Jobs inherit these from slurmd. In the first, they seem to be in a cgroup of Slurm's.
     for setting, fault in (
+        ("Slice=step_batch.slice", "it asked for 1 GPU, and can open 2"),
         ("TemporaryFileSystem=/home", "/home is not shared"),
         ("ReadOnlyPaths=/home", "could not write in the home folder"),
     ):
         lab.host.write("etc/systemd/system/slurmd.service.d/home.conf", f"[Service]\n{setting}\n")
         lab.host.run("sh", "-c", "systemctl daemon-reload && systemctl restart slurmd")
         assert fault in lab.verify()
+    lab.host.run("rm", "/etc/systemd/system/slurmd.service.d/home.conf")
+    lab.host.run("sh", "-c", "systemctl daemon-reload && systemctl restart slurmd")
     lab.awaits_no_trace()
 
 
@@ -232,6 +242,7 @@ def check_that_the_host_itself_needs_no_ssh(lab, monkeypatch):
     lab.laptop.program("sh", f"#!/bin/sh\nexec nsenter --target={lab.host.pid} --all /bin/sh\n")
     held = lab.submit("bo_x", "--hold")
     assert [each["name"] for each in lab.json("why")["pods"]] == [held]  # root sees everyone's.
+    assert lab.verify().startswith("ok")
     lab.host.run("systemctl", "stop", "slurmdbd")
     failed = lab.cli("usage")
     assert (failed.status, f"`sacct` failed on {NODE}" in failed.err) == (1, True)
@@ -299,11 +310,33 @@ def check_usage(lab, requeued, running):
     lab.clear()
 
 
-def test_why_usage_and_verify(lab, monkeypatch):
+def check_reserves_and_preemption(lab):
+    gpu, short = SPEC["partitions"]
+    qos = [{"name": "normal", "grace_seconds": 20}, SPEC["qos"][1]]
+    set_up(lab.host, SPEC | {"partitions": [gpu, short | {"reserved_gpus": 1}], "qos": qos})
+    victim, kept_out = lab.submit("ada", GPU), lab.submit("ada", GPU)
+    lab.waits(kept_out, "reserved", "reserved for the partition short", "--partition short")
+    lab.cancel(kept_out)
+    _, no_room = lab.submit("ada", "-c6"), lab.submit("ada", "-c6")
+    lab.waits(no_room, "pool-at-max", "A job with no GPU")
+
+    lab.awaits(lab.submit("bo_x", GPU, "-pshort", "--qos=high"), "RUNNING")
+    lab.submit("ada", GPU, "--qos=high")
+    lab.waits(victim, "requeued", "start again from", seconds=60)
+    lab.clear()
+
+
+def test_why_usage_and_verify(lab):
     """The steps share one test, because a cluster is slow to set up."""
     victim, high = check_why(lab)
     check_that_verify_waits_and_cleans_up(lab)
     check_usage(lab, victim, high)
     check_verify(lab)
+
+
+@pytest.mark.long
+def test_reserves_preemption_and_a_faulty_cluster(lab, monkeypatch):
+    check_reserves_and_preemption(lab)
+    check_verify_as_a_member(lab)
     check_that_verify_finds_faults(lab)
     check_that_the_host_itself_needs_no_ssh(lab, monkeypatch)

@@ -55,11 +55,10 @@ def run(args: Namespace, report: Report) -> Result:
 def _slurm_entry(target: SlurmTarget, report: Report) -> slurm.Entry:
     spec, logins = target.cluster, target.logins()
     if spec.in_containers:
-        user = shlex.quote(logins[0]) if logins else "NAME"
         raise UserError(
             "a cluster of `runtime: compose` has no ssh server",
-            f"run `docker compose exec --user {user} login bash` in the spec's folder; "
-            "`docker compose cp` copies files, and VS Code can attach to that container",
+            "`sudo sh slurm/enter.sh` opens a shell in it, `docker compose cp` copies files, and "
+            "VS Code can attach to the container `login`",
         )
     if not spec.on_google:
         return slurm.for_own_host(spec, logins[0] if logins else "")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from clustergen.kinds.slurm.sharing import SPARE_PARTITION
 from clustergen.text import counted, either
 from clustergen.workloads.pending.reasons import Cause, excerpt
 from clustergen.workloads.slurm import records
@@ -73,7 +74,7 @@ _PLAIN: dict[str, Reason] = {
     "Partition(Down|Inactive)": Reason(
         "paused",
         "the partition {partitions} starts no jobs now",
-        "ask an administrator, or move it with `scontrol update job={id} partition=NAME`",
+        "ask an administrator, or cancel it and submit it to another partition",
     ),
     "Partition(NodeLimit|TimeLimit|Config)|BadConstraints|MaxMemPerLimit": Reason(
         "too-big",
@@ -234,9 +235,15 @@ class Explainer:
         hint = f"wait for their other jobs to end or cancel one, or raise {key} {_APPLY}"
         return Reason("member-quota", message, hint)
 
+    def _keepers(self, job: QueuedJob) -> list[str]:
+        """Return the other partitions that reserve GPUs of the job's groups of nodes."""
+        partitions, own = self.cluster.partitions, job.partitions.split(",")
+        groups = {group for each in partitions if each.name in own for group in each.nodes}
+        others = (each for each in partitions if each.name not in own and groups & {*each.nodes})
+        return [each.name for each in others if each.reserved_gpus]
+
     def _reserved(self, job: QueuedJob) -> Reason | None:
-        keepers = [each.name for each in self.cluster.partitions if each.reserved_gpus]
-        if not (keepers := [name for name in keepers if name not in job.partitions.split(",")]):
+        if not (keepers := self._keepers(job)):
             return None
         return Reason(
             "reserved",
@@ -251,8 +258,8 @@ class Explainer:
         typed = re.search(r"gpu:([^:,=]*[^0-9:,=][^:,=]*)", f"{job.gres},{job.tres}")
         needs_gpu = "gpu" in job.gres or records.resources(job.tres).gpus
         gres = f"gpu:{typed[1]}:" if typed else "gpu" if needs_gpu else ""
-        is_plain = re.fullmatch(r"[\w.&-]+", job.features)
-        features = set(job.features.split("&")) if is_plain else set()
+        is_plain = re.fullmatch(r"[\w.&()-]+", job.features)
+        features = set(re.findall(r"[\w.-]+", job.features)) if is_plain else set()
         return [
             node
             for node in self._nodes
@@ -288,12 +295,15 @@ class Explainer:
         message = "the nodes that could run it are busy"
         if job.reason.startswith("Nodes required"):
             message += ", or are kept for a job of a partition with a higher priority"
-        if job.partitions.startswith("cpu."):
+        if job.partitions == SPARE_PARTITION:
             message += ". A job with no GPU gets only the CPUs that are not kept for GPU jobs"
+        elif records.resources(job.tres).gpus and (keepers := self._keepers(job)):
+            message += f". Some GPUs are reserved for the partition {either(keepers, word='and')}"
         if down := list(filter(_is_down, nodes)):
             message += f". These are out of service: {_with_reasons(down)}"
         hint = "wait for other jobs to end, or ask for less"
-        grow = f", or raise `max_nodes` {_APPLY}" if self.cluster.on_google else ""
+        can_grow = self.cluster.on_google and job.partitions != SPARE_PARTITION
+        grow = f", or raise `max_nodes` {_APPLY}" if can_grow else ""
         return Reason("pool-at-max", message, hint + grow)
 
 

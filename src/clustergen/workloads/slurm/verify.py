@@ -5,7 +5,6 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from math import inf
 from typing import NamedTuple
 
 from clustergen.catalog.cost import FREE, Price
@@ -77,7 +76,7 @@ class Session(NamedTuple):
 
     @property
     def folder(self) -> str:
-        return f'"$HOME"/.{self.name}'
+        return _folder(self.name)
 
 
 def groups_named(cluster: SlurmCluster, names: Sequence[str]) -> list[NodeGroup]:
@@ -103,8 +102,13 @@ def open_session(target: SlurmTarget) -> Iterator[Session]:
         yield Session(host, name)
 
 
+def _folder(name: str) -> str:
+    """Spell the jobs' folder for the shell. root's own home is never shared."""
+    return f'"$([ "$(id -u)" = 0 ] && echo /home || echo "$HOME")"/.{name}'
+
+
 def _clean_up(name: str) -> str:
-    folder = f'"$HOME"/.{name}'
+    folder = _folder(name)
     return (
         f'[ ! -d {folder} ] || {{ scancel --name={name} --user="$(id -un)" && rm -rf {folder}; }}'
     )
@@ -144,7 +148,7 @@ def _placement(cluster: SlurmCluster, group: NodeGroup, member: SlurmMember | No
             (-way[0].priority, not way[0].default),
         ),
     )
-    minutes = round(min(_JOB_MINUTES, (partition.max_hours or inf) * 60))
+    minutes = min(_JOB_MINUTES, partition.max_minutes or _JOB_MINUTES)
     gres = [f"--gres=gpu:{group.gpu}:1"] if group.gpus else []
     where = f"--partition={partition.name}", f"--constraint={group.name}"
     return [*where, f"--qos={qos.name}", f"--time={minutes}", *gres]
@@ -157,16 +161,14 @@ def run(session: Session, plan: SlurmPlan, ui: UI) -> list[CheckResult]:
     host, folder = session.host, session.folder
     outcomes: dict[str, CheckResult] = {}
     jobs: dict[str, Check] = {}
-    # Only then does Slurm keep a job from the GPUs that it was not given.
-    is_confined = "task/cgroup" in host.run("scontrol", "show", "config")
     try:
         made = host.shell.run(f"mkdir {folder} && echo {session.name} >{folder}/.sent")
         if made.status:
             message = f"cannot write in the home folder of {host.user}: {made.stderr.strip()}"
-            raise UserError(message, "check that it exists and has room; a first login makes it")
+            raise UserError(message, "check that it exists and has room, or use --member")
         for check in plan.checks:
             try:
-                jobs[_submit(session, check, plan.timeout, is_confined)] = check
+                jobs[_submit(session, check, plan.timeout)] = check
             except _RefusedError as error:
                 outcomes[check.name] = CheckResult(check.name, "failed", error.message, error.hint)
         with ui.progress("Running the checks"):
@@ -185,9 +187,9 @@ class _RefusedError(UserError):
     """sbatch has refused a job."""
 
 
-def _submit(session: Session, check: Check, seconds: int, is_confined: bool) -> str:
+def _submit(session: Session, check: Check, seconds: int) -> str:
     host, group = session.host, check.group
-    words = session.name, group.name, str(min(1, group.gpus)), "confined" if is_confined else "free"
+    words = session.name, group.name, str(min(1, group.gpus))
     command = shlex.join(("exec", "python3", "-c", payload("verify_node.py"), *words))
     # If the connection is lost for good, Slurm itself drops a job that still waits.
     deadline = f"--deadline=now+{seconds // 60 + _JOB_MINUTES + 2}minutes"
