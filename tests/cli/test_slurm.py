@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import slurm
+from support.google.compute.resources import add
 from support.lab import words
 from support.slurm import LATTE, OWN, add_node
 from support.specs import TODAY
@@ -84,3 +85,31 @@ def test_status_names_nodes_that_have_outlived_their_controller(cloud_spec, cli,
     shown = words(cli("status").out)
     assert "`clustergen destroy`" in shown
     assert "l4 1 2 " in shown
+
+
+def test_status_says_to_log_in_only_once_the_login_vm_is_ready(cloud_spec, cli, google):
+    def add_vm(name):
+        metadata = {"items": [{"key": "clustergen-revision", "value": "1"}]}
+        key = f"compute/projects/my-project-123/zones/us-central1-a/instances/{name}"
+        return google.things[add(google, key, {"status": "RUNNING", "metadata": metadata})]
+
+    def publish(vm, error=""):
+        report = json.dumps({"revision": "1", "error": error})
+        google.guest_attributes[vm["id"], "clustergen/setup"] = report
+
+    def login():
+        status, shown = cli("status", "--format", "json").json, cli("status").out
+        assert (status["controller"]["state"], status["login_vm"]["name"]) == ("ready", "lab-login")
+        return status["login_vm"]["state"], status["login"] in shown
+
+    publish(add_vm("lab-controller"))
+    assert login() == ("missing", False)
+    vm = add_vm("lab-login")
+    assert login() == ("setting-up", False)
+    publish(vm, "the share did not mount")
+    assert login() == ("failed", False)
+    assert "the share did not mount" in cli("status").out
+    publish(vm)
+    assert login() == ("ready", True)
+    vm["status"] = "TERMINATED"
+    assert login() == ("stopped", False)

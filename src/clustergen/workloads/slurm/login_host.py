@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from clustergen.clients import shell, ssh
@@ -26,8 +25,10 @@ export TZ=UTC LC_ALL=C SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0
 cd /
 """
 # The user's own settings may ask for a terminal, a command or ports, which would all be in the way.
-_SSH = ("ssh", "-T", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "-oConnectTimeout=60")
-_KEEP_ALIVE = "-oServerAliveInterval=30"
+_SSH = (
+    *("ssh", "-T", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "-oLogLevel=ERROR"),
+    *("-oConnectTimeout=60", "-oServerAliveInterval=30"),
+)
 
 
 class SlurmTarget(NamedTuple):
@@ -129,14 +130,14 @@ def _route(target: SlurmTarget, user: str) -> tuple[Sequence[str], str, float]:
     start = ("sudo", "-nH", "-u", user, "sh") if user else ("sh",)
     if short_hostname(shell.this_host()).lower() == cluster.login_name.lower():
         return start, "try again", 0
-    options = (*_SSH, _KEEP_ALIVE, *(() if target.can_ask else ("-oBatchMode=yes",)))
+    options = (*_SSH, *(() if target.can_ask else ("-oBatchMode=yes",)))
     if not cluster.on_google:
         host = cluster.controller_address
         hint = f"make `ssh {host}` work; ~/.ssh/config can give it a user, a key or a jump host"
         return (*options, "--", host, shlex.join(start)), hint, 0
     entry = ssh_config.through_iap(cluster)
     is_known = ssh.is_saved(entry.name, entry.text)
-    file: Path = ssh.settings_file(entry.name) if is_known else ssh.save(entry.name, entry.text)
+    file = ssh.settings_file(entry.name) if is_known else ssh.save(entry.name, entry.text)
     hint = "check that gcloud's account is a member's, and that `clustergen status` says ready"
     argv = (*options, "-F", str(file), entry.host, shlex.join(start))
     return argv, hint, 0 if is_known else _NEW_KEY_SECONDS
