@@ -17,6 +17,7 @@ from support.specs import TODAY
 ADA = "ada_example_org"
 NODE = "lab-node-l4-0"
 GPU = "--gres=gpu:1"
+HEADERS = {"Metadata-Flavor": "Google"}
 KEYS = {
     "nodes": [{**slurm.L4, "max_nodes": 1, "provisioning": "spot"}],
     "members": [{"name": "ada", "email": "ada@example.org"}],
@@ -144,13 +145,13 @@ def gets_a_token(host, user):
         1
     ]
     url = f"http://{server}/computeMetadata/v1/instance/service-accounts/default/token"
-    ask = "import sys, urllib.request as r; r.urlopen(r.Request(sys.argv[1], headers={'Metadata-Flavor': 'Google'}))"
-    return host.attempt("setpriv", f"--reuid={user}", "python3", "-c", ask, url).returncode == 0
+    ask = f"import urllib.request as r; r.urlopen(r.Request({url!r}, None, {HEADERS}))"
+    return host.attempt("setpriv", f"--reuid={user}", "python3", "-c", ask).returncode == 0
 
 
 def may_act_as_an_account(google):
-    policies = (repr(thing) for thing in google.things.values())
-    return any("serviceAccountUser" in one and "user:ada@example.org" in one for one in policies)
+    of_accounts = (google.policies[key] for key in google.policies if "serviceAccounts" in key)
+    return "user:ada@example.org" in repr(list(of_accounts))
 
 
 def test_an_upgrade_from_the_last_release_keeps_the_queue(compute, released, google, cli):
