@@ -5,7 +5,8 @@ name: institute
 project: my-project-123
 zone: us-central1-a
 
-controller: {machine_type: e2-standard-4}
+controller: {machine_type: e2-standard-2}
+login: {machine_type: e2-standard-4, cpus: 2, memory_gb: 4}  # each person's limits outside jobs
 nodes:
   - {name: l4, gpu: {type: l4}, max_nodes: 8, zones: [us-central1-a, us-central1-b]}
   - {name: a100, gpu: {type: a100, count: 2}, max_nodes: 2, provisioning: spot}
@@ -17,8 +18,10 @@ partitions:
 qos:
   - {name: normal, priority: 10}
   - {name: high, priority: 100, preempts: [normal], max_gpus_per_member: 4}
-  - {name: nopreemption, priority: 10, max_gpus_per_member: 4}
-nfs: {size_gb: 1000}  # /home, /scratch and /datasets
+  - {name: nopreemption, priority: 5, max_gpus_per_member: 4}
+nfs: {size_gb: 1000}  # /home and /datasets
+storage: {home: {quota_gb: 75}, scratch: {quota_gb: 300}}
+packages: [ffmpeg]
 members:
   - {name: ada, email: ada@example.org, gpus: 8}
   - {name: student, email: student@example.org, gpus: 2, qos: [normal, nopreemption]}

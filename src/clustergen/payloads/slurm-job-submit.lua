@@ -101,6 +101,17 @@ local function keep_on_one_node(job, gpus)
   return per_node
 end
 
+-- 23.11.4 also refuses --gpus=N on few large nodes, unless it is told how many it takes at least.
+local function count_the_nodes(job, gpus, groups)
+  local largest = 0
+  for _, group in ipairs(groups) do largest = math.max(largest, group.gpus) end
+  local needed = math.ceil(gpus.count / largest)
+  local most = given(job.max_nodes, slurm.NO_VAL) or given(job.num_tasks, slurm.NO_VAL) or 0
+  if needed <= most and needed > (given(job.min_nodes, slurm.NO_VAL) or 1) then
+    job.min_nodes, job.max_nodes = needed, most
+  end
+end
+
 local function give_its_share(job, gpus, groups)
   local name = job[gpus.field]:match("^gres/") and "gres/gpu:%d" or "gres:gpu:%d"
   local cpus = least(groups, "cpus_per_gpu")
@@ -146,6 +157,7 @@ local function place_gpu_job(job, gpus)
   if most and (is_exclusive and least(groups, "gpus") or gpus.count) > most then
     return refuse("A job here can have at most %d GPUs, since another partition reserves the rest.", most)
   end
+  if gpus.field == "tres_per_job" then count_the_nodes(job, gpus, groups) end
   if is_exclusive then return slurm.SUCCESS end
   give_its_share(job, gpus, groups)
   return check_what_is_left(job, gpus, groups)

@@ -1,17 +1,17 @@
 """This is the wizard of `clustergen slurm`. `QUESTIONS`, at the end, lists what it asks in order.
 
-The draft holds the one group of nodes under `machine`, and the answers `max_hours` and
-`preemption`. `kinds/slurm/specfile.py` turns those into `nodes`, `partitions` and `qos`.
+The draft holds the first group of nodes under `machine`, beside answers such as `max_hours`.
+`kinds/slurm/specfile.py` turns those into `nodes` and `partitions`.
 """
 
 import re
 from collections.abc import Iterator
 
 from clustergen.kinds.slurm import specfile
-from clustergen.kinds.slurm.spec import Partition, SlurmCluster
+from clustergen.kinds.slurm.spec import Partition, Qos, SlurmCluster
 from clustergen.spec.defaults import defaults
 from clustergen.terminal import tables
-from clustergen.text import either
+from clustergen.text import counted, either
 from clustergen.wizard import machine_questions, shared_questions
 from clustergen.wizard.draft import Draft, DraftInputs, FlagAnswers, InvalidAnswerError, first_keys
 from clustergen.wizard.session import Wizard
@@ -26,6 +26,9 @@ from clustergen.wizard.steps import (
 )
 
 SlurmDraft = Draft[SlurmCluster]
+
+_CPU_NODES = 2
+_GPUS_WORTH_A_RESERVE = 4
 
 
 def given_google_flags(flags: FlagAnswers) -> list[str]:
@@ -63,6 +66,45 @@ def _has_own_hosts(draft: SlurmDraft) -> bool:
 
 def _describe_price(draft: SlurmDraft) -> str:
     return f"Each node: {draft.validated().bill().items[0].machine}/h, while it is on"
+
+
+def _add_cpu_nodes(draft: SlurmDraft) -> SlurmDraft:
+    """Give jobs without a GPU nodes of their own, so that they start no GPU VM."""
+    if not draft.spec.nodes[0].gpus:
+        return draft
+    keys = {"machine_type": shared_questions.default_cpu_worker(draft), "max_nodes": _CPU_NODES}
+    return draft.with_keys(cpu_machine=keys)
+
+
+def _use_a_small_controller(draft: SlurmDraft) -> SlurmDraft:
+    return draft.with_keys(controller={"machine_type": draft.spec.login_machine.shape.machine_type})
+
+
+def _set_quotas(draft: SlurmDraft) -> SlurmDraft:
+    size_gb = draft.spec.nfs.size_gb
+    home, scratch = ({"quota_gb": max(size_gb // parts, 1)} for parts in (4, 2))
+    return draft.with_keys(storage={"home": home, "scratch": scratch})
+
+
+def _total(draft: SlurmDraft, resource: str) -> int:
+    return sum(getattr(group, resource) * group.max_nodes for group in draft.spec.nodes)
+
+
+def _reserve_a_gpu(draft: SlurmDraft) -> SlurmDraft:
+    is_large = _total(draft, "gpus") >= _GPUS_WORTH_A_RESERVE
+    return draft.with_keys(reserved_gpus=1) if is_large else draft
+
+
+def _add_preemption(draft: SlurmDraft) -> SlurmDraft:
+    """Cap the two privileged QoS at a quarter of the cluster, or everyone would always use them."""
+    caps = {"max_gpus_per_member": max(gpus // 4, 1)} if (gpus := _total(draft, "gpus")) else {}
+    return draft.with_keys(
+        qos=[
+            {"name": "normal", "priority": 10},
+            {"name": "high", "priority": 100, "preempts": ["normal"], **caps},
+            {"name": "nopreemption", "priority": 5, **caps},
+        ]
+    )
 
 
 def _set_hosts(draft: SlurmDraft, text: str) -> SlurmDraft:
@@ -120,15 +162,19 @@ def _review(draft: SlurmDraft) -> Iterator[str]:
     validated = draft.validated()
     cluster, bill = validated.spec, validated.bill()
     common, on_google = cluster.common, cluster.on_google
-    machine = f"{cluster.controller.shape.machine_type}, always on"
+    controller, login = (
+        f"{machine.shape.machine_type}, always on"
+        for machine in (cluster.controller, cluster.login_machine)
+    )
     facts = {
         "Cluster": f"{common.name} in {common.zone}" if on_google else common.name,
         "Project": common.project,
-        "Controller": machine if on_google else cluster.controller_address,
+        "Controller": controller if on_google else cluster.controller_address,
+        "Login": login if on_google else "",
         "Nodes": "; ".join(validated.outline()),
         "Share": f"{cluster.nfs.size_gb:,} GB, always on" if on_google else "",
         "Partitions": ", ".join(map(_describe_partition, cluster.partitions)),
-        "QoS": ", ".join(qos.name for qos in cluster.qos),
+        "QoS": ", ".join(map(_describe_qos, cluster.qos)),
         "Members": either((m.name for m in cluster.members), 8, "and") or "whoever can log in",
     }
     yield ""
@@ -140,7 +186,15 @@ def _review(draft: SlurmDraft) -> Iterator[str]:
 
 def _describe_partition(partition: Partition) -> str:
     limit = f"{partition.max_hours:g} hours" if partition.max_hours else "no limit"
-    return f"{partition.name} ({limit})"
+    reserve = (
+        f", {counted(partition.reserved_gpus, 'GPU')} reserved" if partition.reserved_gpus else ""
+    )
+    return f"{partition.name} ({limit}{reserve})"
+
+
+def _describe_qos(qos: Qos) -> str:
+    cap = qos.max_gpus_per_member
+    return f"{qos.name} ({counted(cap, 'GPU')} each)" if cap else qos.name
 
 
 _ON_GOOGLE: list[Step[SlurmDraft]] = [
@@ -169,6 +223,9 @@ _ON_GOOGLE: list[Step[SlurmDraft]] = [
         default=str(defaults("slurm", "nfs")["size_gb"]),
         apply=lambda draft, text: draft.with_section("nfs", size_gb=int_or_text(text)),
     ),
+    SetKeys(_add_cpu_nodes),
+    SetKeys(_use_a_small_controller),
+    SetKeys(_set_quotas),
 ]
 
 _ON_OWN_HOSTS: list[Step[SlurmDraft]] = [
@@ -218,13 +275,15 @@ QUESTIONS: list[Step[SlurmDraft]] = [
         default="120",
         apply=_set_max_hours,
     ),
+    SetKeys(_reserve_a_gpu),
     YesNoQuestion(
         flag="--preemption",
         prompt="Add the QoS `high` and `nopreemption`?",
         default=False,
         before="With --qos=high a job can push others back into the queue, unless they\n"
-        "were submitted with --qos=nopreemption.",
-        if_yes=[SetKeys(lambda draft: draft.with_keys(preemption=True))],
+        "were submitted with --qos=nopreemption. Each gives a member at most a quarter\n"
+        "of the cluster.",
+        if_yes=[SetKeys(_add_preemption)],
     ),
     ListQuestion(
         flag="--member",

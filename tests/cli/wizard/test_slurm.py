@@ -36,8 +36,12 @@ def test_flags_answer_every_question_about_google(cli):
     spec = written()
     assert spec["nodes"] == [
         {"name": "v100", "provisioning": "spot", "gpu": {"type": "v100", "count": 2}}
-        | {"machine_type": "n1-standard-16", "max_nodes": 3}
+        | {"machine_type": "n1-standard-16", "max_nodes": 3},
+        {"name": "cpu", "machine_type": "n1-standard-8", "max_nodes": 2},
     ]
+    assert spec["partitions"][1].items() >= {"priority": 10, "reserved_gpus": 1}.items()
+    assert [qos.get("max_gpus_per_member") for qos in spec["qos"]] == [None, 1, 1]
+    assert spec["storage"] == {"home": {"quota_gb": 125}, "scratch": {"quota_gb": 250}}
     assert [partition["max_hours"] for partition in spec["partitions"]] == [48, 3]
     assert [qos["name"] for qos in spec["qos"]] == ["normal", "high", "nopreemption"]
     assert spec["nfs"] == {"size_gb": 500}
@@ -51,7 +55,7 @@ def test_flags_answer_every_question_about_own_hosts(cli):
     flags = "--hosts a,b --controller head --cpus 8 --memory-gb 64 --gpu k80:3 --member ada:1"
     assert wizard(cli, flags).status == 0
     spec = written()
-    assert spec.keys().isdisjoint({"project", "zone"})
+    assert spec.keys().isdisjoint({"project", "zone", "storage"})
     assert (spec["controller"], spec["nodes"][0]["hosts"]) == ({"host": "head"}, ["a", "b"])
     assert "Gres=gpu:k80:3" in Path("slurm/slurm.conf").read_text()
 

@@ -23,23 +23,19 @@ _COMMENTS = {
     "ignore": "",
     "controller": "",
     "nodes": "groups of like nodes; add more, and name them in a partition",
-    "partitions": "",
-    "qos": "a preempted job is requeued",
+    "partitions": "a higher priority starts first; other partitions leave `reserved_gpus` free",
+    "qos": "a preempted job has 120 seconds to save, and is requeued",
     "nfs": "/home, /scratch, /datasets and the accounting; it can grow, and never shrink",
+    "storage": "each person's quota; /scratch is not backed up",
     "members": "`gpus` caps all of a member's jobs together",
 }
-_PREEMPTION_QOS = [
-    {"name": "normal", "priority": 10},
-    {"name": "high", "priority": 100, "preempts": ["normal"]},
-    {"name": "nopreemption", "priority": 10},
-]
 
 
 def write(answers: Mapping[str, Any]) -> str:
     """Return the spec's text. A key whose value is None is left out.
 
-    Besides the spec's own keys, `answers` has `machine`, which holds the keys of the one group of
-    nodes, and may have `max_hours` and `preemption`.
+    Besides the spec's own keys, `answers` has `machine`, which holds the keys of the first group of
+    nodes, and may have `cpu_machine`, `max_hours` and `reserved_gpus`.
     """
     data = {key: value for key, value in _spec_keys(answers).items() if value is not None}
     lines = []
@@ -56,16 +52,18 @@ def write(answers: Mapping[str, Any]) -> str:
 
 
 def _spec_keys(answers: Mapping[str, Any]) -> dict[str, Any]:
-    """Replace the answers that are not keys of the spec with `nodes`, `partitions` and `qos`."""
+    """Replace the answers that are not keys of the spec with `nodes` and `partitions`."""
     data = dict(answers)
     machine, hours = data.pop("machine"), data.pop("max_hours", None)
-    preemption = data.pop("preemption", False)
+    cpu_machine, reserved = data.pop("cpu_machine", None), data.pop("reserved_gpus", None)
     gpu = re.sub("[^a-z0-9]+", "-", str(machine.get("gpu", {}).get("type", "")).lower())
-    name = gpu[:24].strip("-") if gpu[:1].isalpha() else "compute"
-    main = {"name": "main", "nodes": [name], "default": True}
-    interactive = {"name": "interactive", "nodes": [name], "max_hours": _INTERACTIVE_HOURS}
-    return data | {
-        "nodes": [{"name": name, **machine}],
-        "partitions": [main | ({"max_hours": hours} if hours else {}), interactive],
-        "qos": _PREEMPTION_QOS if preemption else None,
-    }
+    nodes = [{"name": gpu[:24].strip("-") if gpu[:1].isalpha() else "compute", **machine}]
+    nodes += [{"name": "cpu", **cpu_machine}] if cpu_machine else []
+    names = [group["name"] for group in nodes]
+    main = {"name": "main", "nodes": names, "default": True}
+    quick = {"name": "interactive", "nodes": names, "max_hours": _INTERACTIVE_HOURS, "priority": 10}
+    partitions = [
+        main | ({"max_hours": hours} if hours else {}),
+        quick | ({"reserved_gpus": reserved} if reserved else {}),
+    ]
+    return data | {"nodes": nodes, "partitions": partitions}
