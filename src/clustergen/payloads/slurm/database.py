@@ -10,6 +10,8 @@ from .cluster import rendered
 FOLDER = Path("/var/lib/mysql")
 
 _CONF = Path("/etc/slurm/slurmdbd.conf")
+_TUNED = Path("/etc/mysql/conf.d/clustergen.cnf")
+_USUAL = {"mysql", "performance_schema", "sys", "slurm_acct_db"}
 _TUNING = "[mysqld]\ninnodb_buffer_pool_size=512M\ninnodb_lock_wait_timeout=900\n"
 # Of an earlier slurmdbd's, so that its records are kept.
 _WHEREABOUTS = ("StorageHost", "StoragePort", "StorageLoc", "StorageUser", "StoragePass")
@@ -19,6 +21,11 @@ def is_installed() -> bool:
     return bool(shutil.which("mariadbd") or shutil.which("mysqld"))
 
 
+def is_ours() -> bool:
+    """Return whether this program installed the server, and only Slurm has a database there."""
+    return _TUNED.exists() and {each.name for each in FOLDER.iterdir() if each.is_dir()} <= _USUAL
+
+
 def service() -> str:
     return "mariadb" if shutil.which("mariadbd") else "mysql"
 
@@ -26,8 +33,15 @@ def service() -> str:
 def install() -> None:
     """MariaDB's package would push a MySQL out. A server that is there is not tuned either."""
     if not is_installed():
-        host.write(Path("/etc/mysql/conf.d/clustergen.cnf"), _TUNING)
+        host.write(_TUNED, _TUNING)
         host.install("mariadb-server")
+
+
+def keep_temporary_files_in(folder: Path) -> None:
+    """The server cannot start while it can make no file in /tmp."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    shutil.chown(folder, "mysql", "mysql")
+    host.write(_TUNED.with_name("clustergen-tmp.cnf"), f"[mysqld]\ntmpdir={folder}\n")
 
 
 def _ask(statements: str) -> bool:

@@ -2,24 +2,19 @@
 
 import os
 import pwd
-import shutil
 from pathlib import Path
 
-from . import controller, database, host, node
+from . import database, host, node, state_space
 from .cluster import Cluster
+from .state_space import is_mounted
 
 _FOLDERS = {"home": 0o755, "scratch": 0o1777, "datasets": 0o1777}
 _PRIVATE = ".clustergen"
 _OPTIONS = "hard,retry=0"
 
 
-def _is_mounted(place: Path) -> bool:
-    """`os.path.ismount` misses a folder that is bound within its own file system."""
-    return host.works("mountpoint", "-q", str(place))
-
-
 def _mount(source: str, place: Path, *options: str) -> None:
-    if not _is_mounted(place):
+    if not is_mounted(place):
         place.mkdir(parents=True, exist_ok=True)
         host.run("mount", *options, source, str(place), hint="see that the file server is running")
         host.changed(f"mounted {place}")
@@ -42,6 +37,9 @@ def mount(cluster: Cluster, source: str) -> Path:
     _mount(source, top, "-t", "nfs", "-o", _OPTIONS)
     for name, mode in _FOLDERS.items():
         _mount(str(_own_folder(top / name, mode)), Path("/", name), "--bind")
+    has_quotas = Path("/scratch").stat().st_dev != top.stat().st_dev
+    if has_quotas and not cluster.node_named(host.name()):
+        host.install("quota")
     return _own_folder(top / _PRIVATE, 0o700)
 
 
@@ -53,39 +51,37 @@ def keep_key(private: Path) -> None:
 
 
 def keep_records(cluster: Cluster, private: Path, source: str) -> None:
-    """The queue and the accounting."""
-    places = {
-        "mariadb": database.FOLDER,
-        "slurmdbd": database.FOLDER,
-        "slurmctld": controller.STATE,
-    }
-    for service, place in places.items():  # or at boot they would start on the empty folders
-        unit = f"[Unit]\nConditionPathIsMountPoint={place}\nRequiresMountsFor={place}\n"
-        host.amend_unit(service, f"{unit}After=remote-fs.target network-online.target\n")
-        if not _is_mounted(place):
-            host.run("systemctl", "stop", service)
-    queue, records = private / f"queue-{cluster.name}", private / "accounting"
-    for folder in (queue, records):
-        folder.mkdir(exist_ok=True)
-    shutil.chown(queue, "slurm", "slurm")
-    _mount(str(queue), controller.STATE, "--bind")
-    if _is_mounted(database.FOLDER):
-        return
-    if not (records / "mysql").exists():
-        _new_database(records)
-    if records.stat().st_uid != pwd.getpwnam("mysql").pw_uid:  # each install picks its own
-        host.run("chown", "-R", "mysql:mysql", str(records))
-    if cluster.google["filestore"]:  # NFS 3 would keep the locks of a controller that has died
-        options = f"{_OPTIONS},nolock,nosharecache"
-        _mount(f"{source}/{_PRIVATE}/{records.name}", database.FOLDER, "-t", "nfs", "-o", options)
+    """Mount the queue and the accounting, from their own file system if there is room for one."""
+    names = {state_space.QUEUE: f"queue-{cluster.name}", database.FOLDER: "accounting"}
+    for place in names:
+        state_space.guard(place)
+        if not is_mounted(place):
+            state_space.stop(place)
+    loose = [private / name for name in names.values()]
+    has_image = state_space.mount(private / "state.img", loose, at_boot=False)
+    for place, name in names.items():
+        folder = (state_space.FOLDER if has_image else private) / name
+        if not folder.exists() or not any(folder.iterdir()):
+            _fill(folder, private / name, place)
+        owner = "slurm" if place == state_space.QUEUE else "mysql"
+        if folder.stat().st_uid != pwd.getpwnam(owner).pw_uid:  # Each install picks its own.
+            host.run("chown", "-R", f"{owner}:{owner}", str(folder))
+        if has_image:
+            state_space.bind(folder, place, at_boot=False)
+        elif owner == "mysql" and cluster.google["filestore"]:
+            # NFS 3 would keep the locks of a controller that has died.
+            options = f"{_OPTIONS},nolock,nosharecache"
+            _mount(f"{source}/{_PRIVATE}/{name}", place, "-t", "nfs", "-o", options)
+        else:
+            _mount(str(folder), place, "--bind")
+
+
+def _fill(folder: Path, loose: Path, place: Path) -> None:
+    """Start from what the share holds outside the image, or else from what the package made."""
+    if loose.exists() and any(loose.iterdir()):
+        state_space.copy(loose, folder, place)
+        loose.rename(loose.with_name(f"{loose.name}.moved"))
+    elif place == database.FOLDER:
+        state_space.copy(place, folder, place)
     else:
-        _mount(str(records), database.FOLDER, "--bind")
-
-
-def _new_database(records: Path) -> None:
-    """A copy of the one that the package has just made, whole or not at all."""
-    new = records.with_name(f"{records.name}.new")
-    shutil.rmtree(new, ignore_errors=True)
-    host.run("cp", "-a", str(database.FOLDER), str(new))
-    host.run("sync", "--file-system", str(new))
-    new.replace(records)
+        folder.mkdir(exist_ok=True)
