@@ -1,6 +1,7 @@
 #!/bin/bash
 # Builds the Debian 12 that `make test-guest` boots: FOLDER/{vmlinuz,initrd.img,root.img}.
-# Like Google's image it lacks the NFS server, which waits in a package repository on its own disk.
+# Like Google's image it lacks the NFS server and the quota tools, which wait in a package
+# repository on its own disk.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -12,7 +13,8 @@ mkdir -p "$folder"
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks $1
 mmdebstrap --variant=apt \
   --include=linux-image-cloud-amd64,systemd-sysv,dbus,udev,kmod,e2fsprogs,iproute2,nfs-common \
-  --customize-hook='chroot "$1" apt-get install -qy --download-only nfs-kernel-server' \
+  --include=curl,python3 \
+  --customize-hook='chroot "$1" apt-get install -qy --download-only nfs-kernel-server quota' \
   --customize-hook='mkdir "$1/srv/packages"' \
   --customize-hook='mv "$1"/var/cache/apt/archives/*.deb "$1/srv/packages"' \
   bookworm "$root"

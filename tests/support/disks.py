@@ -1,8 +1,10 @@
 """The file server's start-up script, and disk images to give it."""
 
 import hashlib
+import json
 import struct
 
+from support import slurm
 from support.specs import only
 from support.tools import run
 
@@ -12,7 +14,18 @@ GIB = 1024 * MIB
 
 def startup_script(**nfs):
     """As the server gets it, once Terraform has undone the escapes."""
-    script = only("compute_instance", nfs=nfs)["metadata"]["startup-script"]
+    return _script_of(only("compute_instance", nfs=nfs))
+
+
+def quota_script(metadata_server, **nfs):
+    """As the server of a Slurm cluster with `storage` gets it, but with this metadata server."""
+    resources = json.loads(slurm.files(nfs=nfs, storage={})["lab.tf.json"])["resource"]
+    script = _script_of(resources["google_compute_instance"]["nfs"])
+    return script.replace("\n", f"\nGCE_METADATA_HOST={metadata_server}\n", 1)
+
+
+def _script_of(server):
+    script = server["metadata"]["startup-script"]
     return script.replace("$${", "${").replace("%%{", "%{")
 
 

@@ -13,7 +13,7 @@ from support.specs import ROOT
 from support.tools import run
 
 IMAGES = ROOT / ".guest"
-PATIENCE = 300
+PATIENCE = 600
 # No event on a resize, so that the server learns a new size only by asking.
 _SCSI_BUS = "virtio-scsi-pci,param_change=off"
 _DATA_DEVICES = {
@@ -66,6 +66,10 @@ class Guest:
             assert time.monotonic() < deadline, f"`{command}` never succeeded\n{self.log()}"
             time.sleep(2)
 
+    def write(self, path, text):
+        encoded = base64.b64encode(text.encode()).decode()
+        self.run(f"mkdir -p $(dirname {path}); base64 -d <<<{encoded} >{path}")
+
     def log(self):
         return self.run("cat /run/startup-script.log")
 
@@ -85,7 +89,7 @@ class Guest:
 
 
 @contextmanager
-def boot(root, data, script, bus="scsi"):
+def boot(root, data, script, bus="scsi", scratch=None):
     """Leaving the block without `power_off` is a power cut."""
     metadata = root.with_suffix(".script")
     metadata.write_text(script)
@@ -111,6 +115,9 @@ def boot(root, data, script, bus="scsi"):
         if data:
             options.append(("-drive", f"file={data},format=raw,if=none,id=data"))
             options.append(("-device", _DATA_DEVICES[bus]))
+        if scratch:
+            options.append(("-drive", f"file={scratch},format=raw,if=none,id=scratch"))
+            options.append(("-device", "scsi-hd,drive=scratch,device_id=nfs-scratch"))
         words = [word for option in options for word in option]
         argv = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *words]
         process = stack.enter_context(subprocess.Popen(argv, stdin=subprocess.DEVNULL))

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from support.disks import startup_script
+from support.disks import quota_script, startup_script
 from support.tools import run
 
 # Whatever the script writes lands in memory, and goes when the namespace's last process does.
@@ -25,6 +25,7 @@ _STAND_INS = {
     "dpkg-query": "[ -e /var/lib/installed ] && echo installed",
     "dpkg": "",
     "exportfs": "",
+    "tune2fs": "",  # Not every kernel can mount a file system that has quotas.
     "sleep": "/bin/sleep 0.02",
 }
 
@@ -33,13 +34,22 @@ class Server:
     def __init__(self, stack, pid, folder):
         self._stack, self._pid, self._folder = stack, pid, folder
         self.disk, self.dir = folder / "disk", folder / "data"
-        script = startup_script()
-        for name, value in (("DISK", self.disk), ("DIR", self.dir)):
-            script = re.sub(f"(?m)^{name}=.*", f"{name}={value}", script, count=1)
-        self.file("/run/startup.sh").write_text(script)
+        self.scratch_disk = folder / "scratch-disk"
+        self._use(startup_script())
         self.file("/run/calls").touch()
         for name, body in _STAND_INS.items():
             self.stand_in(name, body)
+
+    def _use(self, script):
+        places = {"DISK": self.disk, "DIR": self.dir, "SCRATCH_DISK": self.scratch_disk}
+        for name, value in places.items():
+            script = re.sub(f"(?m)^{name}=.*", f"{name}={value}", script, count=1)
+        self.file("/run/startup.sh").write_text(script)
+
+    def add_scratch(self, image):
+        """Attach a second disk, and change to the script of a cluster with `storage`."""
+        self._use(quota_script("127.0.0.1:9"))
+        self.run(f"ln -sfn {self.loop_device(image)} {self.scratch_disk}")
 
     def file(self, path):
         """That path as the script sees it."""
@@ -92,7 +102,7 @@ class Server:
         return process.returncode, said
 
     def shut_down(self):
-        self.run(f"umount {self.dir}")
+        self.run(f"umount --recursive {self.dir}")
 
 
 @contextmanager

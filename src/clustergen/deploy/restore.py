@@ -6,6 +6,7 @@ from itertools import chain, count
 from clustergen import pipeline
 from clustergen.clients.workspace import Workspace, data_dir
 from clustergen.components.names import derived
+from clustergen.components.storage.render import SCRATCH
 from clustergen.components.storage.snapshots import Snapshot
 from clustergen.components.storage.spec import Nfs, free_cidr, snapshots_path
 from clustergen.deploy import apply, backups, planner
@@ -68,6 +69,12 @@ def _validate(text: bytes, like: ValidatedSpec[object]) -> ValidatedSpec[object]
 
 
 def _keys_for_volume(volume: Volume, nfs: Nfs, validated: ValidatedSpec[object]) -> Keys:
+    if volume.address == SCRATCH:
+        raise UserError(
+            f"{volume.label} holds only /scratch, and cannot be the share",
+            f"to serve it again, use `disk_name: {volume.name}` under `storage.scratch`, and run "
+            "`clustergen apply --set-aside`",
+        )
     if volume.kind != nfs.type:
         message = f"{volume.label} needs a server of type {volume.kind}"
         raise UserError(message, f"use `type: {volume.kind}` under `nfs`, and run this again")
@@ -135,6 +142,8 @@ def _confirm(source: Snapshot | Volume, found: Inventory, edit: str, ui: UI) -> 
         ui.info(
             f"The current data is kept, and billed in addition to the cluster: {found.current}."
         )
+    if found.config.stated(SCRATCH):
+        ui.info("/scratch is on a disk of its own, which no snapshot has, so it is not restored.")
     ui.info(f"{edit}. A plan is shown next. If you decline it, the edit is undone.")
     if not ui.confirm(f"Restore {source.name}?"):
         hint = "answer yes in a terminal, or add --yes"

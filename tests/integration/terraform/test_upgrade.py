@@ -1,12 +1,13 @@
 """A cluster that the last release built stays as it is under this one, and so do its nodes."""
 
 import json
+import re
 
 import pytest
 
 from support import lab, slurm
 from support.google import hurry
-from support.lab import identities, thing
+from support.lab import identities, thing, words
 from support.members import ADA, granted
 from support.specs import TODAY
 from support.tools import run
@@ -74,6 +75,12 @@ def test_a_slurm_cluster_keeps_its_controller_and_data(folder, released, cli, go
     slurm.write(members=[ADA])
     released("apply", "--yes")
 
+    planned = words(cli("plan").said)
     changes = upgrade(cli, google)
 
-    assert {change["action"] for change in changes} <= {"create", "update"}
+    assert re.search(r"login VM lab-login.*members log in here.*\$\d+.* a month", planned)
+    # Members lose the right to act as the controller's account, and nothing else goes.
+    going = [c["address"] for c in changes if c["action"] not in ("create", "update")]
+    assert [address for address in going if ".acting_" not in address] == []
+    assert going
+    assert "google_compute_instance.nfs" not in [change["address"] for change in changes]

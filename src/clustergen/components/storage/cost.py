@@ -6,6 +6,7 @@ from clustergen.catalog import speeds
 from clustergen.catalog.cost import BillItem, Price, Speed, Throughput
 from clustergen.catalog.prices import Prices
 from clustergen.components.machine import cost as machine_cost
+from clustergen.components.storage.quotas import Quotas
 from clustergen.components.storage.spec import BOOT_DISK_GB, Nfs, custom_iops
 
 
@@ -25,6 +26,12 @@ def items(nfs: Nfs, region: str, prices: Prices) -> Iterator[BillItem]:
             "snapshots are counted as one full disk: less while it is empty, more if files change"
         )
         yield BillItem("daily snapshots", f"kept {nfs.snapshot_days} days", stored, stored)
+
+
+def scratch_item(quotas: Quotas, nfs: Nfs, region: str, prices: Prices) -> BillItem:
+    size_gb = quotas.scratch_size_gb
+    price = machine_cost.disk_price(nfs.disk_type, size_gb, region, prices)
+    return BillItem("scratch disk", f"{size_gb:,} GB {nfs.disk_type}", price, price)
 
 
 def filestore_price(tier: str, size_gb: int, region: str, prices: Prices) -> Price:

@@ -42,6 +42,32 @@ def disk_data_loss(old: Values, new: Values, command: Command) -> DataLossEdit |
     return None
 
 
+def scratch_data_loss(old: Values, new: Values, command: Command) -> DataLossEdit | None:
+    set_aside = f"run `{command('apply --set-aside')}`, which keeps the disk, unused and billed"
+    if not new:
+        return DataLossEdit(
+            "the spec no longer has it",
+            "put `storage` back; with no `quota_gb`, it limits nobody. To continue with an empty "
+            f"/scratch, copy off the files that you need, and {set_aside}",
+        )
+    if new.get("size", old["size"]) < old["size"]:
+        edit = f"GB {old['size']:,} -> {new['size']:,}"
+        keep = f"a disk cannot shrink: use `size_gb: {old['size']}` or more under `storage.scratch`"
+    elif moved := _changed(old, new, "zone"):
+        edit, keep = f"zone {moved}", f"put `zone: {last(old['zone'])}` back"
+    elif renamed := _changed(old, new, "name"):
+        edit, keep = f"name {renamed}", f"use `disk_name: {old['name']}` under `storage.scratch`"
+    elif retyped := _changed(old, new, "type"):
+        edit, keep = f"type {retyped}", f"use `disk_type: {last(old['type'])}` under `nfs`"
+    else:
+        return None
+    return DataLossEdit(
+        edit,
+        f"{keep}. To start with an empty /scratch, copy off the files that you need, choose a new "
+        f"`storage.scratch.disk_name`, and {set_aside}",
+    )
+
+
 def share_data_loss(old: Values, new: Values, command: Command) -> DataLossEdit | None:
     if not new:
         return _removed_from_spec(command)

@@ -9,9 +9,13 @@ from clustergen.components.storage.spec import Nfs
 from clustergen.terraform.tfjson import Body, Raw, Resource
 
 DISK = "google_compute_disk.nfs_data"
+SCRATCH = "google_compute_disk.nfs_scratch"
 SHARE = "google_filestore_instance.nfs"
 SHARE_GUARD = "terraform_data.nfs_name"
 DAILY_BACKUP = "Taken daily by clustergen"  # The backup job finds its backups by this text.
+# These keys of the metadata hold the quotas, and the name of the scratch disk. The second is also a
+# label of that disk, by which it is known once it has been set aside.
+QUOTAS_KEY, SCRATCH_KEY = "clustergen-quotas", "clustergen-scratch"
 
 
 class FileServer(NamedTuple):

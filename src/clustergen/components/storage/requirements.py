@@ -26,10 +26,11 @@ from clustergen.components.requirements import (
     permissions_to_manage,
 )
 from clustergen.components.storage import data_loss, snapshots
+from clustergen.components.storage.quotas import Quotas
 from clustergen.components.storage.spec import BOOT_DISK_GB, ZONAL_UPPER_BAND_GB, Nfs
 from clustergen.terraform.policy import last
 
-_SERVER, _DATA = "the file server", "the file server's data"
+_SERVER, _DATA, _SCRATCH = "the file server", "the file server's data", "the scratch disk"
 _STORAGE_ADMIN = "roles/compute.storageAdmin"
 _BASIC_QUOTAS = {
     "basic-hdd": "StandardStorageGbPerRegion",
@@ -61,6 +62,18 @@ def quota_held(
     if disk := reader.find("compute", f"{zone}/disks/{nfs.disk_name}"):
         held[_DATA] = requirements.disk(last(disk["type"]), int(disk["sizeGb"]))
     return held
+
+
+def scratch_consumer(quotas: Quotas, nfs: Nfs) -> QuotaConsumer:
+    return QuotaConsumer(_SCRATCH, tuple(requirements.disk(nfs.disk_type, quotas.scratch_size_gb)))
+
+
+def scratch_quota_held(
+    quotas: Quotas, common: ProjectConfig, reader: ProjectReader
+) -> dict[str, list[QuotaUsage]]:
+    path = f"projects/{common.project}/zones/{common.zone}/disks/{quotas.scratch_disk}"
+    disk = reader.find("compute", path)
+    return {_SCRATCH: requirements.disk(last(disk["type"]), int(disk["sizeGb"]))} if disk else {}
 
 
 def source_mismatches(nfs: Nfs, common: ProjectConfig, reader: ProjectReader) -> Iterator[Mismatch]:

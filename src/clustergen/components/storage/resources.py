@@ -9,7 +9,14 @@ from clustergen.catalog.prices import Prices
 from clustergen.components.machine.cost import disk_price
 from clustergen.components.machine.readback import machine_type_change_blocker
 from clustergen.components.storage import cost, data_loss
-from clustergen.components.storage.render import DISK, SHARE, SHARE_GUARD
+from clustergen.components.storage.render import (
+    DISK,
+    QUOTAS_KEY,
+    SCRATCH,
+    SCRATCH_KEY,
+    SHARE,
+    SHARE_GUARD,
+)
 from clustergen.terraform.policy import (
     Billing,
     Display,
@@ -38,6 +45,13 @@ def _needs_new_server(change: Planned) -> str:
         reason := machine_type_change_blocker(*machines)
     ):
         return reason
+    if names := change.change_of(f"metadata.{SCRATCH_KEY}"):
+        if names[0]:
+            return f"it stops serving {names[0]}, which cannot be taken away while it is mounted"
+        return (
+            f"the new one turns quotas on, and moves the files of /scratch to {names[1]} before it "
+            "serves the share"
+        )
     scripts = change.change_of(_SCRIPT) or ("", "")
     old, new = (re.findall("(?m)^(?:DIR|CLIENTS)=.*", script or "") for script in scripts)
     return "it reads its path and its clients only when it starts" if old != new else ""
@@ -50,6 +64,8 @@ def _server_remarks(change: Planned) -> Iterator[str]:
         yield "it is stopped, and will be started"
     elif change.change_of(_SCRIPT):
         yield "its new start-up script runs only when it next restarts"
+    if change.change_of(f"metadata.{QUOTAS_KEY}"):
+        yield "the new quotas hold within seconds; whoever is over one keeps their files"
     if change.change_of("labels"):
         yield "its boot disk keeps the old labels"
 
@@ -113,6 +129,11 @@ def _serves_the_disk(vm: Values) -> bool:
     return any(disk.get("deviceName") == "nfs-data" for disk in vm.get("disks", ()))
 
 
+_DISK_DISPLAY = Display(
+    describe=lambda values: f"{values['size']:,} GB {last(values['type'])}",
+    labels={"name": "name", "size": "GB", "type": "type", "zone": "zone", "labels": "labels"},
+    remarks=_disk_remarks,
+)
 SERVERS = Labelled("instances", "google_compute_instance.nfs", _serves_the_disk)
 POLICIES = {
     "google_compute_instance": ResourcePolicy("VM", billing=Billing(items=("a VM of your own",))),
@@ -121,7 +142,12 @@ POLICIES = {
         locator=compute("zone", "instances", "labels"),
         display=Display(
             describe=lambda values: last(values["machine_type"]),
-            labels={"name": "name", "machine_type": "machine", "labels": "labels"},
+            labels={
+                "name": "name",
+                "machine_type": "machine",
+                "labels": "labels",
+                f"metadata.{QUOTAS_KEY}": "quotas in GB",
+            },
             remarks=_server_remarks,
         ),
         safety=Safety(
@@ -134,17 +160,7 @@ POLICIES = {
     DISK: ResourcePolicy(
         "data disk",
         locator=compute("zone", "disks", "labels"),
-        display=Display(
-            describe=lambda values: f"{values['size']:,} GB {last(values['type'])}",
-            labels={
-                "name": "name",
-                "size": "GB",
-                "type": "type",
-                "zone": "zone",
-                "labels": "labels",
-            },
-            remarks=_disk_remarks,
-        ),
+        display=_DISK_DISPLAY,
         safety=Safety(
             loss="every file on the share is lost",
             holds_data=True,
@@ -153,6 +169,18 @@ POLICIES = {
             snapshot_attribute="snapshot",
         ),
         billing=Billing(items=("file server disks",), hourly=_disk_hourly),
+    ),
+    SCRATCH: ResourcePolicy(
+        "scratch disk",
+        locator=compute("zone", "disks", "labels"),
+        display=_DISK_DISPLAY,
+        safety=Safety(
+            loss="every file in /scratch is lost, and no snapshot has them",
+            holds_data=True,
+            is_protected=True,
+            data_loss_edit=data_loss.scratch_data_loss,
+        ),
+        billing=Billing(items=("scratch disk",), hourly=_disk_hourly),
     ),
     SHARE: ResourcePolicy(
         "Filestore instance",

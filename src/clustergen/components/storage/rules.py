@@ -13,7 +13,7 @@ from clustergen.components.network.spec import Network, parse_range
 from clustergen.components.project.spec import ProjectConfig
 from clustergen.components.storage import spec
 from clustergen.components.storage.spec import ZONAL_UPPER_BAND_GB, Nfs
-from clustergen.diagnostics import Code, Diagnostic
+from clustergen.diagnostics import Code, Diagnostic, KeyPath
 from clustergen.spec.schema.faults import OUT_OF_RANGE
 from clustergen.text import either
 
@@ -113,12 +113,7 @@ def _vm(
 ) -> Iterator[Diagnostic]:
     if not context.is_invalid(_SECTION, "machine_type"):
         yield from _machine(nfs, common, context)
-    sizes, path = _DISK_SIZES.get(nfs.disk_type, _PERSISTENT_DISK_SIZES), (*_SECTION, "size_gb")
-    if nfs.size_gb in sizes:
-        yield from disks.total_size(nfs.shape, nfs.size_gb, path, spec.BOOT_DISK_GB)
-    else:
-        bound = f"at least {sizes[0]}" if nfs.size_gb < sizes[0] else f"at most {sizes[-1]}"
-        yield OUT_OF_RANGE.at(path, f"`size_gb` must be {bound}, not {nfs.size_gb}", f"use {bound}")
+    yield from disk_size(nfs, nfs.size_gb, (*_SECTION, "size_gb"), spec.BOOT_DISK_GB)
     if nfs.disk_name == nfs.name and not context.is_invalid(_SECTION, "name"):
         message = f"{nfs.name} is the name of the server, and so of its boot disk"
         yield NFS_NAME.at((*_SECTION, "disk_name"), message, "remove `disk_name`")
@@ -133,6 +128,16 @@ def _vm(
                 f"{nfs.address} is not a usable address in the nodes' range {subnet}",
                 f"pick one from {first} to {last}, or remove `address`",
             )
+
+
+def disk_size(nfs: Nfs, size_gb: int, path: KeyPath, other_gb: int) -> Iterator[Diagnostic]:
+    """Check the size of one of the server's disks. Its other disks hold `other_gb`."""
+    sizes = _DISK_SIZES.get(nfs.disk_type, _PERSISTENT_DISK_SIZES)
+    if size_gb in sizes:
+        yield from disks.total_size(nfs.shape, size_gb, path, other_gb)
+    else:
+        bound = f"at least {sizes[0]}" if size_gb < sizes[0] else f"at most {sizes[-1]}"
+        yield OUT_OF_RANGE.at(path, f"`size_gb` must be {bound}, not {size_gb}", f"use {bound}")
 
 
 def _machine(nfs: Nfs, common: ProjectConfig, context: Context) -> Iterator[Diagnostic]:

@@ -6,12 +6,21 @@ from clustergen.components.names import derived
 from clustergen.components.network.render import IAP_RANGE, Vpc
 from clustergen.components.network.spec import Network
 from clustergen.components.project.spec import ProjectConfig
-from clustergen.components.storage.render import FileServer, keep_data, share_outputs
+from clustergen.components.storage.quotas import Quotas
+from clustergen.components.storage.render import (
+    QUOTAS_KEY,
+    SCRATCH_KEY,
+    FileServer,
+    keep_data,
+    share_outputs,
+)
 from clustergen.components.storage.spec import BOOT_DISK_GB, Nfs
 from clustergen.package_data import payload
 from clustergen.terraform.tfjson import Body, Resource, after
 
-DEVICE = "nfs-data"
+DEVICE, SCRATCH_DEVICE = "nfs-data", "nfs-scratch"
+
+_QUOTA_PORTS = ["111", "875"]  # The `quota` command asks rpcbind for rpc.rquotad, and then asks it.
 
 
 def file_server(
@@ -21,6 +30,7 @@ def file_server(
     vpc: Vpc,
     client_tag: str,
     apis: dict[str, Resource],
+    quotas: Quotas | None = None,
 ) -> FileServer:
     compute_api = apis["compute"]
     address = Resource(
@@ -43,17 +53,37 @@ def file_server(
     outputs = share_outputs(nfs, server.ref("name"), address.ref("address"))
     outputs["nfs_disk"] = {"description": "The disk that holds the data", "value": disk.ref("name")}
     resources = (address, disk, *snapshots, server, *firewalls)
+    if quotas:
+        scratch = _scratch_disk(quotas, nfs, common, compute_api)
+        resources += (scratch,)
+        attached = {"source": scratch.ref("self_link"), "device_name": SCRATCH_DEVICE}
+        server.body["attached_disk"].append(attached)
+        server.body["metadata"] |= {
+            "startup-script": startup_script(nfs, network, with_quotas=True),
+            QUOTAS_KEY: f"home={quotas.home_gb} scratch={quotas.scratch_gb}",
+            SCRATCH_KEY: quotas.scratch_disk,
+        }
+        from_nodes = firewalls[0].body
+        from_nodes["allow"] = [
+            {"protocol": "tcp", "ports": [*_QUOTA_PORTS, "2049"]},
+            {"protocol": "udp", "ports": _QUOTA_PORTS},
+        ]
     # The address comes before the nodes, or one of them could take it.
     return FileServer(address.ref("address"), resources, (address,), outputs)
 
 
-def startup_script(nfs: Nfs, network: Network) -> str:
+def startup_script(nfs: Nfs, network: Network, with_quotas: bool = False) -> str:
     settings = {
         "DISK": f"/dev/disk/by-id/google-{DEVICE}",
         "DIR": nfs.path,
         "CLIENTS": network.nodes_cidr,
     }
     shebang, body = payload("nfs-startup.sh").split("\n", 1)
+    if with_quotas:
+        settings |= {"SCRATCH_DISK": f"/dev/disk/by-id/google-{SCRATCH_DEVICE}"}
+        settings |= {"QUOTAS": QUOTAS_KEY}
+        steps, _, start = body.rpartition("\n\n")  # The last paragraph calls `main`.
+        body = f"{steps}\n\n{payload('nfs-quotas.sh')}\n{start}"
     lines = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
     return "\n".join([shebang, *lines, body])
 
@@ -73,6 +103,21 @@ def _data_disk(nfs: Nfs, common: ProjectConfig, compute_api: Resource) -> Resour
             "depends_on": after(compute_api),
         },
     )
+
+
+def _scratch_disk(
+    quotas: Quotas, nfs: Nfs, common: ProjectConfig, compute_api: Resource
+) -> Resource:
+    body = {
+        "name": quotas.scratch_disk,
+        "zone": common.zone,
+        "type": nfs.disk_type,
+        "size": quotas.scratch_size_gb,
+        "labels": common.billing_labels | {SCRATCH_KEY: "true"},
+        **keep_data(),
+        "depends_on": after(compute_api),
+    }
+    return Resource("google_compute_disk", "nfs_scratch", body)
 
 
 def _snapshots(

@@ -58,6 +58,10 @@ SERVER = Subject(
     own_name="`nfs.name`",
 )
 DATA_DISK = SERVER._replace(name="disk", machine="`nfs.disk_type`", own_name="`nfs.disk_name`")
+SCRATCH_DISK = DATA_DISK._replace(
+    disk_size="`storage.scratch.size_gb`", own_name="`storage.scratch.disk_name`"
+)
+LOGIN = CONTROLLER._replace(name="login", machine="`login.machine_type`")
 FILESTORE = SERVER._replace(name="filestore", machine="`nfs.tier`", disk_type="`nfs.tier`")
 VM = ANYTHING._replace(
     name="vm",
@@ -72,9 +76,11 @@ _PATTERNS = (
     (POOL, "google_container_node_pool", r"NodePool|node[ -]pool|/nodePools/"),
     (CLUSTER, "google_container_cluster", r"GKE cluster|clusters\.create"),
     (POOL, "", r"'gke-|\bIGM\b"),
+    (SCRATCH_DISK, r"google_compute_disk\.nfs_scratch", r"-fs-scratch\b"),
     (DATA_DISK, r"google_compute_disk\.nfs", r"-fs-data\b|(?:[Cc]reat\w+|resizing) Disk"),
     (SERVER, r"google_compute_(?:instance|address)\.nfs$", r"\w-fs(?:-ip)?['\"]"),
     (CONTROLLER, r"google_compute_(?:instance|address)\.controller$", r"\w-controller['\"]"),
+    (LOGIN, r"google_compute_instance\.login$", r"\w-login['\"]"),
     (SLURM_NODES, "google_compute_instance_template", r"[Ii]nstance ?[Tt]emplate"),
     (SWEEP, r"google_compute_instance\.run_|google_compute_image", r"Creating Image"),
     (FILESTORE, "", r"(?:[Cc]reat|[Uu]pdat)\w+ Instance\b|/locations/[\w-]+/instances/"),

@@ -4,23 +4,29 @@ No state holds those VMs, so they would outlive the controller.
 """
 
 import json
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from uuid import uuid4
 
+from clustergen.catalog.cost import FREE
 from clustergen.clients.google import Google, GoogleError, IncompleteError
 from clustergen.clients.google_reader import PartialReader
+from clustergen.components.storage.render import SCRATCH
 from clustergen.deploy.deployment import Deployment
 from clustergen.deploy.hooks import busy_nodes
 from clustergen.deploy.lifecycle import Connection, Hooks, NextStep
 from clustergen.deploy.plan_summary import PlanSummary, ResourceChange
+from clustergen.deploy.snapshots.inventory import per_month
 from clustergen.deploy.ui import BilledResource
 from clustergen.errors import UserError
-from clustergen.kinds.slurm.render.machines import CONTROLLER, NODE_LABEL
+from clustergen.kinds.slurm.render.machines import CONTROLLER, LOGIN, NODE_LABEL
 from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.pipeline import ValidatedSpec
 from clustergen.terraform.policy import Command, ResourceRef, last
+from clustergen.terraform.records import Stored
 from clustergen.text import counted, either
 
 _TEMPLATE = "google_compute_instance_template"
@@ -39,7 +45,10 @@ class SlurmHooks(Hooks):
     def after_plan(
         self, deployment: Deployment, summary: PlanSummary, validated: ValidatedSpec[object]
     ) -> PlanSummary:
-        """Guard the removal of each node group that has nodes on."""
+        """Guard the removal of each node group that has nodes on, and explain a new login VM."""
+        if CONTROLLER in deployment.existing:
+            changes = [_with_purpose(change, validated) for change in summary.resources]
+            summary = replace(summary, resources=changes)
         if summary.deletes(CONTROLLER):
             return summary
 
@@ -88,10 +97,32 @@ class SlurmHooks(Hooks):
         self, deployment: Deployment, summary: PlanSummary, keeps_data: bool
     ) -> None:
         _announce_deletion(deployment, self._nodes)
+        if summary.deletes(SCRATCH):
+            deployment.ui.info("No last snapshot is taken of /scratch, so its files are lost.")
 
     def before_destroy(self, deployment: Deployment, summary: PlanSummary) -> None:
         if summary.deletes(CONTROLLER) or self._nodes:
             _delete_nodes(deployment)
+
+    def delete_data(self, deployment: Deployment, data: Sequence[Stored]) -> None:
+        """Delete the scratch disk through Google's API, since Terraform refuses to."""
+        for stored in data:
+            policy = deployment.policy(stored)
+            if stored.address == SCRATCH and (ref := policy.locate(stored.values)):
+                deployment.delete(policy.label(stored.values), ref)
+
+
+def _with_purpose(change: ResourceChange, validated: ValidatedSpec[object]) -> ResourceChange:
+    """Explain the login VM to those whose cluster has none, since no edit of theirs adds it."""
+    if (change.planned.address, change.action) != (LOGIN, "create"):
+        return change
+    items = (item for item in validated.bill().items if item.name in change.policy.billing.items)
+    price = sum((item.idle for item in items), FREE).monthly
+    purpose = (
+        "members log in here, and not to the controller, whose account can make VMs; with its "
+        f"disk, it is {per_month(price)}"
+    )
+    return replace(change, remarks=(*change.remarks, purpose))
 
 
 def _find_nodes(deployment: Deployment, template: str | None = None) -> list[str]:

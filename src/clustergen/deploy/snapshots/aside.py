@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from clustergen.clients.workspace import data_dir
-from clustergen.components.storage.render import DISK, SHARE, SHARE_GUARD
+from clustergen.components.storage.render import DISK, SCRATCH, SHARE, SHARE_GUARD
 from clustergen.deploy.deployment import Deployment
 from clustergen.deploy.lifecycle import Hooks
 from clustergen.deploy.plan_summary import ResourceChange
@@ -39,6 +39,10 @@ def set_aside(deployment: Deployment, hooks: Hooks, undo: ExitStack) -> None:
     for volume in found.in_use:
         if volume.address in going or volume is found.half_set_aside:
             deployment.ui.info(f"To be set aside, with all its files: {volume}.")
+    if SCRATCH in going:
+        stored = deployment.state.resources[SCRATCH]
+        label = deployment.policy(stored).label(stored.values)
+        deployment.ui.info(f"To be set aside, with all the files of /scratch: {label}.")
     if going:
         undo.callback(deployment.remember, deployment.forget(going))
 
@@ -50,8 +54,13 @@ def forget_blank_disk(deployment: Deployment, undo: ExitStack) -> list[ResourceC
     """
     if not guard.may_have_blank_disk(deployment.state):
         return []
-    stored = deployment.state.resources[DISK]
-    policy, wanted = deployment.policy(stored), deployment.config.stated(DISK)
+    disks = [address for address in (DISK, SCRATCH) if address in deployment.state.resources]
+    return [change for address in disks for change in _forget_if_blank(address, deployment, undo)]
+
+
+def _forget_if_blank(address: str, deployment: Deployment, undo: ExitStack) -> list[ResourceChange]:
+    stored = deployment.state.resources[address]
+    policy, wanted = deployment.policy(stored), deployment.config.stated(address)
     ref = policy.locate(stored.values)
     if not ref or not policy.safety.data_loss_edit(stored.values, wanted, deployment.ui.command):
         return []
@@ -60,8 +69,9 @@ def forget_blank_disk(deployment: Deployment, undo: ExitStack) -> list[ResourceC
         return []
     if disk.get("users"):
         return []
-    undo.callback(deployment.remember, deployment.forget([DISK, _ATTACHMENT]))
-    change = Planned(f"{DISK}_blank", stored.type, stored.key, "delete", stored.values, {})
+    going = [DISK, _ATTACHMENT] if address == DISK else [address]
+    undo.callback(deployment.remember, deployment.forget(going))
+    change = Planned(f"{address}_blank", stored.type, stored.key, "delete", stored.values, {})
     return [
         ResourceChange(change, policy, "no server has ever used it, so it is empty", untracked=ref)
     ]

@@ -10,7 +10,7 @@ from clustergen.catalog import defaults_v1, prices
 from clustergen.catalog.cost import Price
 from clustergen.clients.google import Google, GoogleError, Json
 from clustergen.components.storage import cost, snapshots
-from clustergen.components.storage.render import DISK, SHARE
+from clustergen.components.storage.render import DISK, SCRATCH, SCRATCH_KEY, SHARE
 from clustergen.components.storage.resources import POLICIES
 from clustergen.components.storage.snapshots import Snapshot, without_project
 from clustergen.pipeline import kind_named
@@ -40,7 +40,7 @@ class Volume:
 
     @property
     def address(self) -> str:
-        return _ADDRESSES[self.kind]
+        return SCRATCH if SCRATCH_KEY in self.values["labels"] else _ADDRESSES[self.kind]
 
     @property
     def policy(self) -> ResourcePolicy:
@@ -186,6 +186,9 @@ class Inventory:
     @cached_property
     def _not_served(self) -> list[Volume]:
         in_use = {each.place.path for each in self._stored or self._configured}
+        scratch = POLICIES[SCRATCH].locate(self.config.stated(SCRATCH))
+        if scratch and SCRATCH not in self.state.resources:
+            in_use.add(scratch.path)
         # The user's own .tf files may give their disks the cluster's label.
         in_use |= {stored.values.get("id", "") for stored in self.state.resources.values()}
         found = [*self._listed("vm", self._data_disks), *self.shares]

@@ -11,6 +11,7 @@ from clustergen.components.machine.spec import describe_with_provisioning
 from clustergen.components.network import cost as network_cost
 from clustergen.components.project import cost as project_cost
 from clustergen.components.storage import cost as nfs_cost
+from clustergen.components.storage import quotas
 from clustergen.kinds.slurm import spec
 from clustergen.kinds.slurm.rules import cloud
 from clustergen.kinds.slurm.spec import SlurmCluster
@@ -25,6 +26,8 @@ def bill(cluster: SlurmCluster, prices: Prices) -> Bill:
     region = cluster.common.region
     items = [*_nodes(cluster, prices), *_always_on(cluster, prices), *_network(cluster, prices)]
     items += nfs_cost.items(cluster.nfs, region, prices)
+    if wanted := quotas.build(cluster.given, cluster.nfs):
+        items.append(nfs_cost.scratch_item(wanted, cluster.nfs, region, prices))
     usage = network_cost.usage(cluster.network, True, region, prices)
     usage += project_cost.usage(cluster.common, prices)
     speed = nfs_cost.throughput(cluster.nfs, cluster.max_nodes)

@@ -31,6 +31,7 @@ from clustergen.components.requirements import (
     missing,
     permissions_to_manage,
 )
+from clustergen.components.storage import quotas
 from clustergen.components.storage import requirements as storage
 from clustergen.kinds.slurm import instances, render
 from clustergen.kinds.slurm.render import identity, machines
@@ -89,11 +90,15 @@ def _consumers(cluster: SlurmCluster, resources: Json) -> Iterator[QuotaConsumer
         usage = requirements.node_quota_usage(machine, cluster.network.private_nodes)
         yield QuotaConsumer(f"group {group.name}", usage, 0, group.max_nodes, 0)
     yield from storage.consumers(cluster.nfs)
+    if wanted := quotas.build(cluster.given, cluster.nfs):
+        yield storage.scratch_consumer(wanted, cluster.nfs)
     yield from (consumer for consumer, _ in network.consumers(resources, cluster.common))
 
 
 def _quota_held(cluster: SlurmCluster, resources: Json, reader: ProjectReader) -> QuotaHeld:
     held = storage.quota_held(cluster.nfs, cluster.common, reader)
+    if wanted := quotas.build(cluster.given, cluster.nfs):
+        held |= storage.scratch_quota_held(wanted, cluster.common, reader)
     held |= network.quota_held(resources, cluster.common, reader)
     for vm in instances.always_on(cluster):
         if found := reader.find("compute", instances.path(cluster, vm.name)):

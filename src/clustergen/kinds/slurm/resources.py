@@ -12,7 +12,7 @@ from clustergen.components.members import resources as members
 from clustergen.components.network import resources as network
 from clustergen.components.project import resources as project
 from clustergen.components.storage import resources as storage
-from clustergen.components.storage.render import DISK, SHARE
+from clustergen.components.storage.render import DISK, SCRATCH_KEY, SHARE
 from clustergen.kinds.slurm import cost
 from clustergen.kinds.slurm.render import machines
 from clustergen.terraform.policy import (
@@ -44,6 +44,8 @@ def _needs_new_vm(change: Planned) -> str:
         return (
             "the share's files are swapped for others, and the queue and the accounting with them"
         )
+    if change.change_of(f"metadata.{SCRATCH_KEY}"):
+        return "/scratch moves to another disk, and cannot be remounted while it is in use"
     old, new = (_read(side, _CLUSTER).get("google", {}) for side in (change.before, change.after))
     is_moved = old and new and old["mount_path"] != new["mount_path"]
     if is_moved or change.change_of(f"metadata.{machines.SHARE_KEY}"):

@@ -46,6 +46,12 @@ EDITS = {
     "existing": {"network": EXISTING},
     "budget": {"budget": {"monthly_usd": 9000, "billing_account": "012345-6789AB-CDEF01"}},
     "labels": {"labels": {"team": "vision"}},
+    "login": {"login": {"machine_type": "e2-standard-4"}},
+    "its limits": {"login": {"cpus": 0.5}},
+    "packages": {"packages": ["ffmpeg"]},
+    "slurm_conf": {"slurm_conf": {"MaxArraySize": 20000}},
+    "runtime": {"runtime": "machines"},
+    "storage": {"storage": {"home": {"quota_gb": 25}, "scratch": {"quota_gb": 50}}},
 }
 
 

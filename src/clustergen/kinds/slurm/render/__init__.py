@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from clustergen.components.names import derived
 from clustergen.components.network.render import Vpc, node_tag, ssh_through_iap, vpc
 from clustergen.components.project import render as project
-from clustergen.components.storage import filestore, vm
+from clustergen.components.storage import filestore, quotas, vm
 from clustergen.kinds.slurm.render import compose, conf, identity, machines, program
 from clustergen.kinds.slurm.spec import SlurmCluster
 from clustergen.terraform import tfjson
@@ -33,8 +33,11 @@ def _terraform(cluster: SlurmCluster, files: Mapping[str, str]) -> str:
     compute = apis["compute"]
     # The controller has no external address, so it always needs the NAT.
     network = vpc(cluster.network, common, compute, needs_nat=True)
-    build = filestore.file_server if nfs.is_filestore else vm.file_server
-    server = build(nfs, common, cluster.network, network, node_tag(common), apis)
+    parts = (nfs, common, cluster.network, network, node_tag(common), apis)
+    if nfs.is_filestore:
+        server = filestore.file_server(*parts)
+    else:
+        server = vm.file_server(*parts, quotas.build(cluster.given, nfs))
     accounts = identity.accounts(cluster, apis)
     address = machines.address(cluster, network, server, compute)
     templates = [

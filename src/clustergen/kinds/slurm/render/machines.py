@@ -7,7 +7,8 @@ from clustergen.catalog import defaults_v1
 from clustergen.components.machine import instance
 from clustergen.components.machine.spec import LOCAL_SSD_GB, Machine
 from clustergen.components.network.render import Vpc, node_tag
-from clustergen.components.storage.render import FileServer
+from clustergen.components.storage import quotas
+from clustergen.components.storage.render import SCRATCH_KEY, FileServer
 from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster
 from clustergen.package_data import payload
 from clustergen.terraform.tfjson import Body, Raw, Resource, after
@@ -159,11 +160,13 @@ def metadata(
     """Return the controller's and the login VM's metadata, which they read each minute."""
     nfs = cluster.nfs
     at = server.address.text if nfs.is_filestore else nfs.address
+    wanted = quotas.build(cluster.given, nfs)
     return {
         **_ACCESS,
         "startup-script": payload("slurm_boot.py"),
         SHARE_KEY: Raw(f"{at}:{nfs.export_path}"),
         DATA_KEY: nfs.name if nfs.is_filestore else nfs.disk_name,
+        **({SCRATCH_KEY: wanted.scratch_disk} if wanted else {}),
         REVISION_KEY: hashlib.sha256("".join(files.values()).encode()).hexdigest()[:12],
         **{metadata_key(name): text for name, text in files.items()},
     }
