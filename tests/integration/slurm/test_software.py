@@ -1,4 +1,4 @@
-"""Real apt installs `packages` on a test host."""
+"""Real apt installs `packages` on a test host, and real unattended-upgrades holds some back."""
 
 import pytest
 
@@ -8,6 +8,11 @@ from support.hosts.packages import offer, versions
 
 # The login VM and the nodes call this from their start-up scripts.
 INSTALL = "from program import cluster, software; software.install(cluster.load())"
+HOLD = "from program import cluster, upgrades; upgrades.hold(cluster.load().node_named('latte'))"
+DRIVER = [
+    *("cuda-drivers", "libcuda1", "libnvidia-compute-580", "linux-modules-nvidia-580-generic"),
+    "nvidia-driver-580",
+]
 
 
 def install(host, packages):
@@ -46,3 +51,24 @@ def test_a_cloud_node_gets_pip_venv_and_a_compiler(lan):
     host.write("root/a.c", "#include <Python.h>\nint main(void) { return 0; }\n")
     host.run("sh", "-ec", "cc $(python3-config --includes) a.c; python -m venv v; v/bin/pip -V")
     assert host.run("jq", "-n", "1") == "1\n"
+
+
+def test_only_a_deliberate_upgrade_changes_the_driver_or_slurm(lan):
+    host = Host(lan, "latte").boot()
+    names = [*DRIVER, "linux-image-generic", "slurm-wlm-doc", "vim"]
+    offer(host, *names)
+    host.run("sh", "-c", f"apt-get update && apt-get install -y {' '.join(names)}")
+    offer(host, *names, version="2")
+    host.write("etc/apt/apt.conf.d/99rig", 'Unattended-Upgrade::Origins-Pattern:: "site=*";\n')
+    for name, text in slurm.files(slurm.OWN).items():
+        host.write(f"root/{name}", text)
+
+    def upgraded_by(command):
+        host.run("env", "-C", "slurm", "python3", "-Bc", HOLD)
+        host.run("sh", "-c", f"apt-get update && {command}")
+        return [name for name, version in versions(host, *names).items() if version == "2"]
+
+    assert upgraded_by("unattended-upgrade") == ["vim"]
+    host.write("usr/local/sbin/dkms", "#!/bin/sh\necho 'nvidia/580.95: installed'\n", 0o755)
+    assert upgraded_by("unattended-upgrade") == ["linux-image-generic", "vim"]
+    assert upgraded_by("apt-get upgrade -y") == sorted(names)

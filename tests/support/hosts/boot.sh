@@ -10,6 +10,7 @@ cd "$root"
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys  # the kernel's settings are this machine's too
 mount --bind etc/meminfo proc/meminfo
+mount --bind etc/devices proc/devices
 mount -t sysfs -o ro sysfs sys
 mount -t cgroup2 none sys/fs/cgroup
 mount -t tmpfs -o mode=755 none dev
@@ -21,10 +22,10 @@ for device in null:3 zero:5 full:7 random:8 urandom:9; do
 done
 mknod -m 666 dev/tty c 5 0
 for gpu in $(seq "$(wc -l <etc/gpus)"); do
-  mknod -m 666 "dev/nvidia$((gpu - 1))" c 1 3
+  mknod -m 666 "dev/nvidia$((gpu - 1))" c 195 $((gpu - 1))
 done
 mkdir -p srv/file-server
-mount --bind "$folder/../file-server" srv/file-server
+mount --rbind "$folder/../file-server" srv/file-server
 
 pivot_root . mnt
 umount --lazy /mnt

@@ -18,13 +18,13 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MASKED = """
     systemd-sysctl.service systemd-modules-load.service systemd-binfmt.service
     systemd-pstore.service systemd-random-seed.service systemd-firstboot.service
-    systemd-logind.service systemd-journald-audit.socket proc-sys-fs-binfmt_misc.automount
+    systemd-journald-audit.socket proc-sys-fs-binfmt_misc.automount
     sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount dev-hugepages.mount
     sys-fs-fuse-connections.mount getty.target fstrim.timer apt-daily.timer apt-daily-upgrade.timer
     dpkg-db-backup.timer ldconfig.service rpcbind.service rpcbind.socket nfs-client.target
 """
 STAND_INS = {
-    "usr/bin/nvidia-smi": "test -s /etc/gpus && cat /etc/gpus",
+    "usr/bin/nvidia-smi": "test -s /etc/gpus && test -r /dev/nvidia0 && cat /etc/gpus",
     "usr/local/bin/lscpu": "echo 'Thread(s) per core:  2'",
     "usr/local/sbin/modprobe": "true",
     "usr/local/sbin/mount": """\
@@ -34,6 +34,8 @@ echo "$@" >>/var/log/nfs-mounts
 exec /bin/mount --bind "/srv/file-server${5#"$(cat /etc/export)"}" "$6"
 """,
 }
+# The kernel knows neither driver, so opening such a device fails: with EPERM, if it is forbidden.
+DRIVERS = "195 nvidia\n195 nvidiactl\n508 nvidia-uvm\n509 nvme\n"
 # An image that has Slurm installed only claims to have these. The bare image can install them.
 TOOLS = ("build-essential", "python3-dev", "python3-pip", "python3-venv", "python-is-python3")
 
@@ -64,6 +66,8 @@ class Host:
         self.write("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
         self.write("etc/meminfo", f"MemTotal: {int(memory_gb * 0.97 * 2**20)} kB\n")
         self.write("etc/gpus", "".join(f"{gpu}\n" for gpu in gpus))
+        drivers = Path("/proc/devices").read_text().replace("\n\n", f"\n{DRIVERS}\n")
+        self.write("etc/devices", drivers)
         counting = f"import os\nos.cpu_count = lambda: {cpus}\n"
         self.write("usr/lib/python3/dist-packages/usercustomize.py", counting)
         if image == "installed":
@@ -99,6 +103,7 @@ class Host:
 
     def boot(self):
         self._cgroup = Path(tempfile.mkdtemp(prefix="clustergen-", dir=_cgroups()))
+        self._cgroup.chmod(0o755)  # Each user's own systemd must reach its part.
         apart = "setpriv --pdeathsig KILL unshare --fork --kill-child"
         apart += " --pid --mount --uts --ipc --cgroup"
         # Slurm tells from a node's uptime that it has booted.

@@ -3,7 +3,19 @@ import os
 import signal
 import sys
 
-from . import admission, checks, cloud, controller, host, live, node, power, software
+from . import (
+    admission,
+    checks,
+    cloud,
+    controller,
+    host,
+    live,
+    login,
+    node,
+    power,
+    software,
+    upgrades,
+)
 from .cluster import load
 
 _ONLY_PACKAGES_FAILED = 3  # `clustergen apply` goes on to the nodes after this exit status.
@@ -42,15 +54,17 @@ def _set_up_own_host(args: argparse.Namespace) -> None:
             "run `clustergen apply`",
         )
     me = cluster.node_named(host.name())
-    if args.role == "controller":
-        checks.of_controller(cluster, me)
-    else:
-        me = checks.of_node(cluster, me)
-        key = b"" if args.check and not args.munge_key else node.read_key(args.munge_key)
-    if args.check:
-        host.say("this host is as the spec says. Nothing was changed")
-        return
-    with host.alone():
+    with host.alone():  # An interrupted `clustergen apply` may have left a set-up to finish.
+        if args.role == "controller":
+            checks.of_controller(cluster, me)
+        else:
+            me = checks.of_node(cluster, me)
+            key = b"" if args.check and not args.munge_key else node.read_key(args.munge_key)
+        if args.check:
+            host.say("this host is as the spec says. Nothing was changed")
+            return
+        upgrades.hold(me)
+        login.limit(cluster)
         lacking = None
         try:
             software.install(cluster)  # A job may start as soon as the node has joined.
@@ -88,7 +102,9 @@ def main() -> None:
         power.stop_if_orphaned()
     elif args.role == "accounts":
         if not live.is_up():
-            raise host.RefusalError("no slurmctld is running here", "run setup-controller.sh")
+            raise host.RefusalError(
+                "no slurmctld is running here", "run `clustergen apply`, or setup-controller.sh"
+            )
         with host.alone():
             admission.set_up(load())
         host.say("the accounts are loaded" if host.changes else "nothing had to change")

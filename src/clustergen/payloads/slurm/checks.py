@@ -6,33 +6,42 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import conf, controller, database, host, live, node
-from .cluster import Cluster, Group, Node
+from . import conf, controller, database, host, live, login, node, processes
+from .cluster import Cluster, Group, Node, rendered
 
 Fault = tuple[str, str]  # what is wrong, and the remedy
 
 _OLDEST = {"debian": 12, "ubuntu": 22.04}
-_REGENERATE = "run `clustergen generate`, and copy slurm/ here again"
+_APPLY = "then run `clustergen apply`"
+_DESKTOPS = re.compile(r"X(org|wayland)?|gnome-shell|kwin_\w+|cosmic-comp|Hyprland|sway|weston")
 
 
 def of_controller(cluster: Cluster, me: Node | None) -> None:
     if host.name() != cluster.controller:
-        hint = f"run it there; or use `controller: {{host: {host.name()}}}`, {_REGENERATE}"
+        hint = f"run it there; or use `controller: {{host: {host.name()}}}`, {_APPLY}"
         _refuse([(f"this host is {host.name()}, and the controller is {cluster.controller}", hint)])
     faults = [*_system(is_node=bool(me)), *_address(cluster), *_earlier_cluster(cluster)]
-    _refuse([*faults, *_database(), *(hardware(me.group) if me else ())])
+    _refuse([*faults, *_database(), *(hardware(me.group) if me else ()), *_sessions(cluster)])
+    for line in re.findall(r"(?m)^NodeName=.*", rendered("slurm.conf")):
+        address = re.findall(r"Node(?:Name|Addr)=(\S+)", line)[-1]
+        if not _resolves(address):
+            host.say(f"note: {address} has no address here, so it gets no job. See /etc/hosts")
 
 
 def of_node(cluster: Cluster, me: Node | None) -> Node:
     if host.name() == cluster.controller:
-        hint = "run setup-controller.sh, which sets it up as a node too if it is one"
+        hint = "run `clustergen apply` or setup-controller.sh, which set it up as a node too"
         _refuse([("this host is the controller", hint)])
     if me is None:
         raise host.RefusalError(
             f"this host, {host.name()}, is not one of the spec's nodes. Nothing was changed",
-            f"add it to `hosts`, {_REGENERATE}",
+            f"add it to `hosts`, {_APPLY}",
         )
-    _refuse([*_system(is_node=True), *_address(cluster), *_other_role(), *hardware(me.group)])
+    faults = [*_system(is_node=True), *_address(cluster), *_other_role(), *hardware(me.group)]
+    _refuse([*faults, *_sessions(cluster)])
+    other = _present_controller()
+    if other and other.partition(".")[0].lower() != cluster.controller.lower():
+        host.say(f"note: this host is a node of {other}. It leaves that cluster, and its jobs end")
     return me
 
 
@@ -60,10 +69,15 @@ def _system(is_node: bool) -> Iterator[Fault]:
 
 
 def _address(cluster: Cluster) -> Iterator[Fault]:
-    try:
-        socket.getaddrinfo(cluster.address, None)
-    except OSError:
+    if not _resolves(cluster.address):
         yield f"{cluster.address} has no address here", "add it to your DNS, or to /etc/hosts"
+
+
+def _resolves(name: str) -> bool:
+    try:
+        return bool(socket.getaddrinfo(name, None))
+    except (OSError, UnicodeError):
+        return False
 
 
 def _earlier_cluster(cluster: Cluster) -> Iterator[Fault]:
@@ -71,19 +85,39 @@ def _earlier_cluster(cluster: Cluster) -> Iterator[Fault]:
     if earlier and earlier != cluster.name:
         yield (
             f"this host holds the queue of a cluster named {earlier}",
-            f"use `name: {earlier}`, {_REGENERATE}; or, to start afresh, stop slurmctld and move "
+            f"use `name: {earlier}`, {_APPLY}; or, to start afresh, stop slurmctld and move "
             f"what is in {controller.STATE} away",
         )
-    if other := re.search(r'--conf-server ([^\s"]+)', host.read(node.DEFAULTS)):
+    if other := _present_controller():
         yield (
-            f"this host is a node of {other[1]}, which holds the queue and the accounting",
-            f"use `controller: {{host: {other[1]}}}`, {_REGENERATE}; or, to end its jobs and "
+            f"this host is a node of {other}, which holds the queue and the accounting",
+            f"use `controller: {{host: {other}}}`, {_APPLY}; or, to end its jobs and "
             f"start with neither, stop slurmctld there and remove {node.DEFAULTS} here",
         )
     if not controller.is_ours() and live.is_up() and (jobs := live.jobs()):
         yield (
             f"a Slurm that was set up in another way has {len(jobs)} in its queue of jobs",
             "let them end, or cancel them: this configuration could lose them",
+        )
+
+
+def _present_controller() -> str:
+    found = re.search(r'--conf-server ([^\s"]+)', host.read(node.DEFAULTS))
+    return found[1] if found else ""
+
+
+def _sessions(cluster: Cluster) -> Iterator[Fault]:
+    if "usepam no" in host.attempt("sshd", "-T").stdout.splitlines():
+        host.say("note: sshd has `UsePAM no`, so the limits of `login` do not reach its sessions")
+    if not login.hides_gpus(cluster):
+        return
+    on_gpus = (each.name for each in processes.running() if each.has_gpu and not each.is_job)
+    if desktop := next(filter(_DESKTOPS.fullmatch, on_gpus), None):
+        yield (
+            f"this host's desktop ({desktop}) runs on the GPUs, and would go black once only jobs "
+            "can use them",
+            f"use `login: {{hide_gpus: false}}`, {_APPLY}; or, if nobody needs the desktop, "
+            "run `systemctl set-default multi-user.target` and `systemctl stop display-manager`",
         )
 
 
@@ -104,13 +138,13 @@ def hardware(group: Group) -> Iterator[Fault]:
     """Slurm would drain a node that has less than it was told."""
     cpus = os.cpu_count() or 1
     if cpus < group.cpus:
-        yield f"this host has {cpus} CPUs, not {group.cpus}", f"use `cpus: {cpus}`, {_REGENERATE}"
+        yield f"this host has {cpus} CPUs, not {group.cpus}", f"use `cpus: {cpus}`, {_APPLY}"
     memory_mb = int(Path("/proc/meminfo").read_text().split()[1]) // 1024
     if memory_mb < group.memory_mb:
         yield (
             f"this host has {memory_mb:,} MB of memory, and Slurm would hand out "
             f"{group.memory_mb:,}",
-            f"use `memory_gb: {memory_mb // 256 / 4:g}`, {_REGENERATE}",
+            f"use `memory_gb: {memory_mb // 256 / 4:g}`, {_APPLY}",
         )
     yield from _threads(group)
     yield from _gpus(group)
@@ -121,7 +155,7 @@ def _threads(group: Group) -> Iterator[Fault]:
     shown = re.search(r"Thread\(s\) per core: *(\d+)", host.attempt("lscpu").stdout)
     matters = group.threads > 1 or _release() == ("ubuntu", "24.04")
     if shown and matters and int(shown[1]) != group.threads:
-        hint = f"use `threads_per_core: {shown[1]}`, {_REGENERATE}"
+        hint = f"use `threads_per_core: {shown[1]}`, {_APPLY}"
         yield f"this host has {shown[1]} threads on each core, not {group.threads}", hint
 
 
@@ -136,7 +170,7 @@ def _gpus(group: Group) -> Iterator[Fault]:
         said = (asked.stdout + asked.stderr).strip().partition("\n")[0]
         yield f"this host's GPUs do not answer: {said}", "install NVIDIA's driver, and reboot"
     elif len(names) != group.gpus or not all(_is_a(group.gpu, name) for name in names):
-        hint = f"correct `gpu`, {_REGENERATE}. A host's GPUs must be alike"
+        hint = f"correct `gpu`, {_APPLY}. A host's GPUs must be alike"
         yield f"this host has {found}, not {group.gpus} of type {group.gpu}", hint
     elif absent := [n for n in range(group.gpus) if not Path(f"/dev/nvidia{n}").exists()]:
         yield f"there is no /dev/nvidia{absent[0]}", "see that the driver has every GPU"

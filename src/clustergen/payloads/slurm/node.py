@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from . import host, live
+from . import host, live, login
 from .cluster import Cluster, Node
 
 KEY = Path("/etc/munge/munge.key")
@@ -24,8 +24,8 @@ ExecStart=/bin/sh -c 'until scontrol ping | grep -q UP; do sleep 5; done; sleep 
 WantedBy=multi-user.target
 """
 _SEND_THE_KEY = (
-    "pipe it in: `ssh CONTROLLER sudo cat /etc/munge/munge.key | "
-    "ssh NODE sudo sh slurm/setup-node.sh --munge-key -`"
+    "run `clustergen apply`, which passes it on; or give the controller's /etc/munge/munge.key "
+    "to --munge-key"
 )
 
 
@@ -49,6 +49,7 @@ def use_key(key: bytes) -> None:
 
 def set_up(cluster: Cluster, me: Node, key: bytes) -> None:
     host.install(*PACKAGES)
+    login.keep_shared_memory()
     use_key(key)
     for name in ("slurm.conf", "gres.conf", "cgroup.conf"):  # they would hide the controller's
         host.remove(Path("/etc/slurm", name))
@@ -74,8 +75,8 @@ def start(cluster: Cluster, me: Node) -> None:
         raise host.RefusalError(
             f"{me.name} has not joined the controller, {cluster.address}"
             + host.last_errors("slurmd"),
-            "run setup-controller.sh there first, with the same slurm/. See that the munge key is "
-            "the controller's, that the clocks agree, and that no firewall is between them. "
+            "see that the clocks agree, and that no firewall is between the hosts. `clustergen "
+            "apply` sets the controller up first, and gives each node its munge key. "
             + host.log_of("slurmd"),
         )
 
