@@ -1,12 +1,15 @@
 """These tests run the set-up scripts and real Slurm on the user's own hosts."""
 
+import base64
+import json
 import re
+from pathlib import Path
 
 import pytest
 
 from support import slurm
 from support.hosts import Host
-from support.hosts.slurm import Queue, add_users, becomes, for_the_rig
+from support.hosts.slurm import Queue, add_users, becomes, place
 
 P100 = "Tesla P100-PCIE-16GB"
 GPU = "--gres=gpu:1"
@@ -19,7 +22,7 @@ SPEC = slurm.OWN | {
         {"name": "cpu", "nodes": ["cpu"]},
         {"name": "interactive", "nodes": ["latte", "cpu"], "max_hours": 3},
     ],
-    "qos": INSTITUTE["qos"],
+    "qos": [qos | {"grace_seconds": 0} for qos in INSTITUTE["qos"]],
     "members": [
         {"name": "ada"},
         {"name": "student", "gpus": 1, "qos": ["normal", "nopreemption"]},
@@ -34,10 +37,8 @@ TWICE = 'echo "start $SLURM_RESTART_COUNT"; [ "$SLURM_RESTART_COUNT" ] || sleep 
 
 
 def copy_files(hosts, base=SPEC, /, **keys):
-    files = slurm.files(base, **keys)
     for host in hosts:
-        for name, text in files.items():
-            host.write(f"root/{name}", for_the_rig(name, text))
+        place(host, slurm.files(base, **keys))
 
 
 def join(node, head):
@@ -50,7 +51,7 @@ def set_up(head):
 
 
 @pytest.fixture
-def cluster(lan):
+def cluster(lan, laptop, folder):
     hosts = [
         Host(lan, "head"),
         Host(lan, "latte", cpus=8, memory_gb=32, gpus=[P100] * 2),
@@ -62,11 +63,27 @@ def cluster(lan):
         host.boot()
         host.run("mount", "--bind", "/srv/file-server", "/home")
         add_users(host, USERS)
+    for host in hosts:
+        laptop.reach(host)
+    slurm.write(SPEC)
+    status, out, err = laptop.clustergen("apply", "--yes")
+    assert status == 0, out + err
+    assert_the_key_was_only_piped(hosts, out + err + laptop.calls.read_text())
     copy_files(hosts)
-    set_up(hosts[0])
-    for node in hosts[1:]:
-        join(node, hosts[0])
     return hosts
+
+
+def assert_the_key_was_only_piped(hosts, said):
+    (key,) = {host.attempt("cat", "/etc/munge/munge.key").stdout for host in hosts}
+    seen = [said.encode(), *(path.read_bytes() for path in Path().rglob("*") if path.is_file())]
+    seen += [host.attempt("journalctl").stdout for host in hosts]
+    for spelt in (key, key.hex().encode(), base64.b64encode(key)[:64]):
+        assert not any(spelt in text for text in seen)
+
+
+def check_that_a_second_apply_changes_nothing(laptop):
+    status, out, _ = laptop.clustergen("apply", "--yes", "--format", "json", "--ssh-user", "root")
+    assert (status, [host["state"] for host in json.loads(out)["hosts"]]) == (0, ["unchanged"] * 3)
 
 
 def check_gpus_caps_preemption_and_accounting(head):
@@ -107,8 +124,7 @@ def check_gpus_caps_preemption_and_accounting(head):
 
 def check_that_edits_keep_the_queue(head, latte, mocha):
     queue = Queue(head)
-    assert set_up(head) == "nothing had to change\n"
-    assert latte.run("sh", "slurm/setup-node.sh") == "nothing had to change\n"
+    assert join(latte, head) == "nothing had to change\n"
     assert head.run("sh", "slurm/load-accounts.sh") == "nothing had to change\n"
 
     running = queue.submit("student", GPU, "--qos=nopreemption")
@@ -137,9 +153,10 @@ def check_that_edits_keep_the_queue(head, latte, mocha):
     ]
     assert "not available" in queue.refusal("student", "-p", "gpu")
     assert "limit" in queue.refusal("ada").lower()
-    queue.awaits(queue.submit("Mixed.Case", script="true"), "COMPLETED")
+    newcomers = queue.submit("Mixed.Case", GPU, script="true")
 
     queue.cancel(running, capped, in_cpu, behind_it)
+    queue.awaits(newcomers, "COMPLETED")
     assert "jobs still use" not in set_up(head)
     mocha.run("sh", "slurm/setup-node.sh")
     listed = lambda: head.run("sinfo", "-hN", "--format=%R %N %c %t").splitlines()  # noqa: E731
@@ -174,9 +191,10 @@ def check_that_changes_by_hand_are_reported(head, latte):
     assert (moved.returncode, "a node of head, which holds the queue" in moved.said) == (1, True)
 
 
-def test_three_hosts_schedule_jobs_and_survive_edits(cluster):
+def test_three_hosts_schedule_jobs_and_survive_edits(cluster, laptop):
     """The steps share one test, because a cluster is slow to set up and each step changes it."""
     check_gpus_caps_preemption_and_accounting(cluster[0])
+    check_that_a_second_apply_changes_nothing(laptop)
     check_that_edits_keep_the_queue(*cluster)
     check_that_changes_by_hand_are_reported(*cluster[:2])
     check_that_a_refused_configuration_is_rolled_back(cluster[0])
@@ -200,7 +218,7 @@ def test_a_host_that_differs_from_the_spec_is_refused_untouched(latte):
     assert "has 6 CPUs, not 8\n  hint: use `cpus: 6`" in said
     assert "use `memory_gb: 15.5`" in said
     assert "2 GPUs (NVIDIA L40S), not 2 of type p100" in said
-    assert "run setup-controller.sh" in refusal(latte, "load-accounts")
+    assert "run `clustergen apply`" in refusal(latte, "load-accounts")
     assert "this host is the controller" in refusal(latte, "setup-node")
     assert latte.run(*LIST_FILES) == before
 

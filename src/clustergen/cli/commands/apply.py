@@ -1,11 +1,11 @@
-"""`clustergen apply` makes Google Cloud match the spec."""
+"""`clustergen apply` makes Google Cloud, or the user's own hosts, match the spec."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from clustergen.cli import common, flags
+from clustergen.cli import common, flags, own_host_flags, own_hosts
 from clustergen.cli.console import ConsoleUI, command_line
 from clustergen.cli.report import Report, Result
 from clustergen.deploy import apply
@@ -63,13 +63,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--adopt", action="store_true", help="import the existing resources if the state is lost")
     flags.add_kubeconfig(parser)
+    own_host_flags.add(parser)
 
 
-def run(args: Namespace, report: Report) -> ApplyResult:
+def run(args: Namespace, report: Report) -> Result:
     console = ConsoleUI(args, report)
     request = apply.ApplyRequest(args.allow_replace, args.skip_check, args.adopt, args.set_aside)
     kubernetes = KubernetesOptions(common.given_kubeconfig(args), args.skip_kubernetes)
-    workspace, validated = common.open_on_google(args, report)
+    workspace, validated = common.open_spec(args, report)
+    if own_hosts.applies_to(validated, args):
+        return own_hosts.apply(workspace, validated, args, report)
+    validated.require_google()
     if args.require_remote_state:
         backend.require_remote(workspace, validated)
     hooks = hooks_for(validated.kind.name, kubernetes)

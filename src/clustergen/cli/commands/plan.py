@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from clustergen.cli import common, flags
+from clustergen.cli import common, flags, own_host_flags
 from clustergen.cli.report import Report, Result
 
 
@@ -35,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--offline", action="store_true", help="plan as if nothing existed, without credentials")
     add("--skip-kubernetes", action="store_true", help="leave k8s/ out of the plan")
     flags.add_kubeconfig(parser)
+    own_host_flags.add(parser)
 
 
 def run(args: Namespace, report: Report) -> Result:
@@ -49,8 +50,9 @@ def _plan_offline(args: Namespace, report: Report) -> Result:
     return OfflinePlanResult(offline_plan.run(workspace, validated, report.note), validated)
 
 
-def _plan(args: Namespace, report: Report) -> PlanResult:
+def _plan(args: Namespace, report: Report) -> Result:
     # An offline plan needs none of these, and Google's libraries are slow to import.
+    from clustergen.cli import own_hosts
     from clustergen.cli.console import ConsoleUI, command_line
     from clustergen.deploy import planner
     from clustergen.deploy.hooks import hooks_for
@@ -58,7 +60,10 @@ def _plan(args: Namespace, report: Report) -> PlanResult:
 
     console = ConsoleUI(args, report)
     kubernetes = KubernetesOptions(common.given_kubeconfig(args), args.skip_kubernetes)
-    workspace, validated = common.open_on_google(args, report)
+    workspace, validated = common.open_spec(args, report)
+    if own_hosts.applies_to(validated, args):
+        return own_hosts.plan(validated, args, report)
+    validated.require_google()
     hooks = hooks_for(validated.kind.name, kubernetes)
     repeat = command_line("plan", skip_kubernetes=args.skip_kubernetes)
     with console.running_terraform("plan", repeat) as log:

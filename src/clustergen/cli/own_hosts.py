@@ -1,0 +1,164 @@
+"""`plan` and `apply` run this for a Slurm cluster on the user's own hosts."""
+
+import threading
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from clustergen.cli import common
+from clustergen.cli.console import ConsoleUI
+from clustergen.cli.report import Done, Report, Result
+from clustergen.clients import remote_setup
+from clustergen.clients.workspace import Workspace
+from clustergen.deploy import generate
+from clustergen.deploy.ui import confirm_plan
+from clustergen.errors import UsageError, UserError
+from clustergen.kinds.slurm.spec import SlurmCluster
+from clustergen.pipeline import ValidatedSpec
+from clustergen.terminal import tables
+from clustergen.text import counted, either
+from clustergen.workloads.slurm import setup
+from clustergen.workloads.slurm.setup import Target
+
+
+class FaultJson(TypedDict):
+    message: str
+    hint: str
+
+
+class HostJson(TypedDict):
+    name: str
+    roles: list[str]
+    state: setup.State
+    notes: list[str]
+    faults: list[FaultJson]
+
+
+class HostsJson(TypedDict):
+    hosts: list[HostJson]
+
+
+@dataclass(frozen=True)
+class HostsResult(Result):
+    hosts: Sequence[Target]
+    with_notes: bool = True
+
+    def as_json(self) -> HostsJson:
+        return {
+            "hosts": [
+                {
+                    "name": host.name,
+                    "roles": host.roles,
+                    "state": host.state,
+                    "notes": host.notes,
+                    "faults": [
+                        {"message": each.message, "hint": each.hint} for each in host.faults
+                    ],
+                }
+                for host in self.hosts
+            ]
+        }
+
+    def show(self, report: Report) -> None:
+        rows = ([h.name, " and ".join(h.roles), _login(h), h.state] for h in self.hosts)
+        report.say("\n".join(["", *tables.lines(["Host", "Role", "Login", "State"], rows), ""]))
+        if report.as_json:
+            return
+        for host in self.hosts:
+            for note in host.notes if self.with_notes else ():
+                report.info(f"{host.name}: note: {note}")
+            for fault in host.faults:
+                report.note(f"{host.name}: {fault.message}\n  hint: {fault.hint}")
+
+
+class _Operator:
+    def __init__(self, report: Report) -> None:
+        self._report, self._lock = report, threading.Lock()
+        self.can_type = common.has_terminal()
+
+    def password(self, question: str) -> str:
+        from clustergen.terminal import prompts
+
+        prompts.discard_typed_ahead()
+        return prompts.hidden(question)
+
+    def progress(self, host: str, line: str) -> None:
+        with self._lock:
+            (self._report.note if self._report.as_json else self._report.say)(f"{host}: {line}")
+
+
+def applies_to(validated: ValidatedSpec[object], args: Namespace) -> bool:
+    spec = validated.spec
+    is_own = isinstance(spec, SlurmCluster) and not spec.on_google and not spec.in_containers
+    if (args.ssh_user or args.skip_host) and not is_own:
+        flag = "--ssh-user" if args.ssh_user else "--skip-host"
+        raise UsageError(f"{flag} is only for Slurm on your own hosts", "leave it out")
+    return is_own
+
+
+def plan(validated: ValidatedSpec[object], args: Namespace, report: Report) -> Result:
+    with remote_setup.connections() as shell:
+        _checked(shell, validated, args, report)
+    again = report.command("apply")
+    report.info(f"Nothing was changed. `{again}` checks again, asks you, and sets the hosts up.")
+    return Done()
+
+
+def apply(
+    workspace: Workspace, validated: ValidatedSpec[object], args: Namespace, report: Report
+) -> Result:
+    console = ConsoleUI(args, report)
+    changes = generate.pending_changes(workspace, validated)
+    console.show_files(generate.write(workspace, validated, changes, console.confirm_interactive))
+    with remote_setup.connections() as shell:
+        work, hosts = _checked(shell, validated, args, report)
+        confirm_plan(console, f"Set up Slurm on {counted(len(hosts), 'host')}?")
+        try:
+            work.apply()
+        except KeyboardInterrupt:
+            report.note("\nA host whose set-up has begun finishes it. Run this again for the rest.")
+            raise
+    report.emit(HostsResult(hosts, with_notes=False))
+    if any(host.faults for host in hosts):
+        raise UserError(
+            f"the set-up has failed on {_at_fault(hosts)}",
+            "fix the errors above, then run this again; it keeps what has been done",
+        )
+    but = f", except for {either(args.skip_host, word='and')}" if args.skip_host else ""
+    to_use = f"To use it, log in to {hosts[0].name} and run `sinfo`."
+    report.info(f"{validated.common.name} matches the spec{but}. {to_use}")
+    return Done()
+
+
+def _checked(
+    shell: remote_setup.Shell, validated: ValidatedSpec[object], args: Namespace, report: Report
+) -> tuple[setup.Setup, list[Target]]:
+    cluster = validated.narrow(SlurmCluster).spec
+    hosts = setup.targets(cluster, args.ssh_user, args.skip_host or ())
+    work = setup.Setup(shell, hosts, validated.render(), _Operator(report))
+    report.info(f"Checking {counted(len(hosts), 'host')}.")
+    work.check()
+    report.emit(HostsResult(hosts))
+    if any(host.faults for host in hosts):
+        raise UserError(
+            f"{_at_fault(hosts)} cannot be set up, so no host was changed",
+            "fix the errors above, then run this again",
+        )
+    limits = cluster.login_limits
+    hides = limits.hide_gpus and any(group.gpus for group in cluster.nodes)
+    report.info(
+        f"The queue and running jobs are kept. Outside jobs, each person gets {limits.cpus:g} of a "
+        f"host's CPUs and {limits.memory_gb:g} GB of memory{', and no GPU' if hides else ''}; "
+        "`login` in the spec changes that."
+    )
+    return work, hosts
+
+
+def _at_fault(hosts: Sequence[Target]) -> str:
+    return either((host.name for host in hosts if host.faults), word="and")
+
+
+def _login(target: Target) -> str:
+    user = target.greeting.user if target.greeting else ""
+    return f"{user}, on this machine" if target.host.is_this_machine else user
