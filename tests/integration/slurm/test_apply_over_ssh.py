@@ -13,7 +13,7 @@ import pytest
 from support import slurm
 from support.hosts import Host
 from support.hosts.packages import offer, versions
-from support.hosts.slurm import becomes
+from support.hosts.slurm import Queue, add_users, becomes, place
 from support.lab import words
 from support.specs import ROOT
 from support.terminal import Terminal
@@ -163,6 +163,35 @@ def test_an_apply_goes_on_after_ctrl_c_a_failed_node_and_a_mistyped_package(lan,
     assert sorted(head.run("srun", "-N3", "hostname").split()) == ["head", "latte", "mocha"]
     assert not mocha.run("find", "/tmp", "-name", "slurm.conf")
     assert not head.run("find", "/tmp", "-name", "slurm.conf")
+
+
+@pytest.mark.long
+def test_an_apply_upgrades_the_last_releases_hosts_under_running_work(
+    lan, laptop, released, folder
+):
+    head, mocha = hosts = boot(lan, laptop, "head", "mocha")
+    write_spec("head", "mocha")
+    released("generate")
+    old = {str(path): path.read_text() for path in Path("slurm").rglob("*") if path.is_file()}
+    for host in hosts:
+        add_users(host, ["ada"])
+        place(host, old)
+    head.run("sh", "slurm/setup-controller.sh")
+    key = head.attempt("cat", "/etc/munge/munge.key").stdout
+    mocha.run("sh", "slurm/setup-node.sh", "--munge-key", "-", given=key)
+    queue = Queue(head)
+    running, waiting = (queue.submit("ada", "-wmocha", "-c4") for _ in range(2))
+    queue.awaits(running, "RUNNING")
+    shell = laptop.start(head, "ada", "srun -whead cat")
+    becomes(lambda: head.run("squeue", "-hs", "-whead", "-o%j"), "cat\n")
+
+    status, out, err = laptop.clustergen("apply", "--yes")
+
+    assert status == 0, out + err
+    assert shell.communicate("still here\n", timeout=60)[0].endswith("still here\n")
+    assert (queue.state(running), queue.history(running)) == ("RUNNING", ["RUNNING"])
+    queue.cancel(running)
+    queue.awaits(waiting, "RUNNING")
 
 
 def test_the_flag_for_ssh_is_refused_on_google_cloud(cli):

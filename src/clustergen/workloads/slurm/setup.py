@@ -159,6 +159,8 @@ class Setup:
             if not (refusal := self._shell.try_password(target.host, password)):
                 self._password = password
                 return
+            if re.search("sudoers|not allowed", refusal):  # Another password would not help.
+                break
             self._operator.progress(target.name, refusal)
         raise UserError(f"sudo has refused {user}: {refusal}", "give an --ssh-user who may use it")
 
