@@ -38,9 +38,10 @@ def test_a_mistyped_package_fails_the_login_vm_but_no_node_and_no_other_package(
     assert (corrected.returncode, corrected.said) == (0, "")
 
     host.run("hostname", "lab-node-l4-0")
-    on_a_node = install(host, ["fmpeg", "libfoo1"])
+    on_a_node = install(host, ["fmpeg", "libfoo1", "ffmpeg+"])
     assert on_a_node.returncode == 0
     assert "warning: fmpeg could not be installed" in on_a_node.said
+    assert "there is no package named ffmpeg+" in on_a_node.said
     assert versions(host, "libfoo1")
 
 

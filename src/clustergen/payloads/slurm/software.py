@@ -62,8 +62,8 @@ def _recent_failure(lacking: list[str]) -> str:
 def _install(names: list[str], give_up: float) -> list[str]:
     """Return the failures. apt installs all or nothing, so a list that fails is halved."""
     done = host.attempt(*host.APT_INSTALL, *names)
-    if not done.returncode:
-        return []
+    if not done.returncode:  # apt reads a name with a stray + at its end as another package's.
+        return [f"there is no package named {name}" for name in _lacking(names)]
     if len(names) > 1 and time.monotonic() < give_up:
         half = len(names) // 2
         return _install(names[:half], give_up) + _install(names[half:], give_up)
