@@ -132,6 +132,14 @@ def lab(lan, cli, tmp_path, monkeypatch, set_today):
     return Lab(host, laptop, cli)
 
 
+def check_how_an_array_ended(lab):
+    script = "exit $((SLURM_ARRAY_TASK_ID * 3))"
+    array = lab.submit("ada", "--array=0-1", "-c6", "--mem=1G", "-Jsweep", script=script)
+    becomes(lambda: lab.endings(array), {f"{array}_0": "succeeded", f"{array}_1": "failed"}, 30)
+    becomes(lambda: "failed with status 3" in lab.cli("why", f"{array}_1").out, True, 30)
+    return array
+
+
 def check_why(lab):
     assert lab.cli("why").out == "Nothing is waiting.\n"
     running, capped = lab.submit("bo_x", GPU), lab.submit("bo_x", GPU)
@@ -248,17 +256,13 @@ def check_that_the_host_itself_needs_no_ssh(lab, monkeypatch):
     assert (failed.status, f"`sacct` failed on {NODE}" in failed.err) == (1, True)
 
 
-def check_usage(lab, requeued, running):
+def check_usage(lab, array, requeued, running):
     """bo and ada each hold a GPU."""
     lab.cancel(running)
     running = lab.submit("ada", GPU, "-c1", "--mem=1G", f"--job-name={ODD_NAME}", "--no-requeue")
     lab.awaits(running, "RUNNING")
     lab.host.run("scontrol", "requeue", requeued)
     lab.waits(requeued, "requeued", "start again from")
-    script = "exit $((SLURM_ARRAY_TASK_ID * 3))"
-    array = lab.submit("ada", "--array=0-1", "-c6", "--mem=1G", "-Jsweep", script=script)
-    becomes(lambda: lab.endings(array), {f"{array}_0": "succeeded", f"{array}_1": "failed"}, 30)
-    becomes(lambda: "failed with status 3" in lab.cli("why", f"{array}_1").out, True, 30)
     lab.awaits(requeued, "RUNNING")
     assert "after 1 restart" in words(lab.cli("why", requeued).out)
     lab.cancel(requeued)
@@ -314,11 +318,12 @@ def check_reserves_and_preemption(lab):
     gpu, short = SPEC["partitions"]
     qos = [{"name": "normal", "grace_seconds": 20}, SPEC["qos"][1]]
     set_up(lab.host, SPEC | {"partitions": [gpu, short | {"reserved_gpus": 1}], "qos": qos})
+    _, no_room = lab.submit("ada", "-c6"), lab.submit("ada", "-c6")
+    lab.waits(no_room, "pool-at-max", "A job with no GPU")
+    lab.clear()
     victim, kept_out = lab.submit("ada", GPU), lab.submit("ada", GPU)
     lab.waits(kept_out, "reserved", "reserved for the partition short", "--partition short")
     lab.cancel(kept_out)
-    _, no_room = lab.submit("ada", "-c6"), lab.submit("ada", "-c6")
-    lab.waits(no_room, "pool-at-max", "A job with no GPU")
 
     lab.awaits(lab.submit("bo_x", GPU, "-pshort", "--qos=high"), "RUNNING")
     lab.submit("ada", GPU, "--qos=high")
@@ -328,9 +333,10 @@ def check_reserves_and_preemption(lab):
 
 def test_why_usage_and_verify(lab):
     """The steps share one test, because a cluster is slow to set up."""
+    array = check_how_an_array_ended(lab)
     victim, high = check_why(lab)
     check_that_verify_waits_and_cleans_up(lab)
-    check_usage(lab, victim, high)
+    check_usage(lab, array, victim, high)
     check_verify(lab)
 
 
