@@ -8,7 +8,6 @@ import ctypes
 import os
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 NOT_SHARED, NOT_WRITABLE = 10, 11
@@ -20,12 +19,8 @@ class CheckError(Exception):
 
 
 def open_devices() -> int:
-    opened = 0
-    for device in Path("/dev").glob("nvidia[0-9]*"):
-        with suppress(OSError):
-            os.close(os.open(device, os.O_RDWR))
-            opened += 1
-    return opened
+    """Count the GPUs that the kernel lets this job open, without touching other jobs' GPUs."""
+    return sum(os.access(each, os.R_OK | os.W_OK) for each in Path("/dev").glob("nvidia[0-9]*"))
 
 
 def gpu_name() -> str:

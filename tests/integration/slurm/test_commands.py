@@ -178,6 +178,7 @@ def check_why(lab):
     lab.host.run("scontrol", "update", f"job={later}", "timelimit=20:00:00", "starttime=now")
     lab.waits(later, "too-big", "allows 10:00:00")
     lab.cancel(array)
+    assert list(lab.endings(array).values()) == ["cancelled"]
     lab.host.run("scontrol", "update", f"nodename={NODE}", "state=drain", "reason=a fan | broke")
     lab.waits(first, "node-down", f"{NODE} (a fan | broke)")
     assert "a fan | broke" in lab.verify()
@@ -254,6 +255,9 @@ def check_that_the_host_itself_needs_no_ssh(lab, monkeypatch):
     lab.host.run("systemctl", "stop", "slurmdbd")
     failed = lab.cli("usage")
     assert (failed.status, f"`sacct` failed on {NODE}" in failed.err) == (1, True)
+    lab.host.run("systemctl", "kill", "--signal=KILL", "slurmctld")
+    lab.host.run("systemctl", "stop", "slurmctld")
+    assert "`sinfo` failed" in lab.cli("verify").err
 
 
 def check_usage(lab, array, requeued, running):
@@ -321,13 +325,18 @@ def check_reserves_and_preemption(lab):
     _, no_room = lab.submit("ada", "-c6"), lab.submit("ada", "-c6")
     lab.waits(no_room, "pool-at-max", "A job with no GPU")
     lab.clear()
-    victim, kept_out = lab.submit("ada", GPU), lab.submit("ada", GPU)
-    lab.waits(kept_out, "reserved", "reserved for the partition short", "--partition short")
-    lab.cancel(kept_out)
+    array = lab.submit("ada", GPU, "--array=0-3")
+    lab.waits(f"{array}_1", "reserved", "reserved for the partition short", "--partition short")
 
     lab.awaits(lab.submit("bo_x", GPU, "-pshort", "--qos=high"), "RUNNING")
     lab.submit("ada", GPU, "--qos=high")
-    lab.waits(victim, "requeued", "start again from", seconds=60)
+    lab.waits(f"{array}_0", "requeued", "start again from", seconds=60)
+    found = {each["name"]: each["reason"] for each in lab.json("why", array)["pods"]}
+    assert (list(found), "," in "".join(found.values())) == (
+        [f"{array}_0", f"{array}_[1-3]"],
+        False,
+    )
+    assert lab.endings(array) == {}
     lab.clear()
 
 

@@ -6,6 +6,7 @@ A job's name can hold any character, so each field ends in a mark that nobody ca
 import re
 import secrets
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from math import inf
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Resources(NamedTuple):
 
 
 class QueuedJob(NamedTuple):
-    """slurmctld has this job. An array's waiting tasks are one, with an id such as `7_[2-9]`."""
+    """slurmctld has this job. An array's unstarted tasks are one, with an id such as `7_[2-9]`."""
 
     id: str
     number: str  # Each task of an array gets a number of its own when it starts.
@@ -102,15 +103,29 @@ _NODE = ("NodeList", "PartitionName", "Time", "StateComplete", "Gres", "Features
 
 
 def queue(host: LoginHost, job: str = "") -> list[QueuedJob]:
-    """Return one job or array, or all. Slurm keeps those that have ended for a few minutes."""
+    """Return the jobs with these ids, or all. Slurm keeps those that have ended for a few minutes."""
     only = [f"--jobs={job}"] if job else []
+    # Without --array, squeue would fold requeued tasks into the rest, and join their reasons.
+    flags = "--noheader", "--all", "--array", "--states=all"
     try:
-        listed = host.run("squeue", "-h", "--all", "--states=all", *only, _format(_QUEUED))
+        listed = host.run("squeue", *flags, *only, _format(_QUEUED))
     except UserError as error:
         if "Invalid job id" in error.message:
             return []
         raise
-    return [QueuedJob(*row) for row in _rows(listed, len(_QUEUED))]
+    by_number: dict[str, list[QueuedJob]] = {}
+    for each in map(QueuedJob._make, _rows(listed, len(_QUEUED))):
+        by_number.setdefault(each.number, []).append(each)
+    return list(map(_folded, by_number.values()))
+
+
+def _folded(tasks: Sequence[QueuedJob]) -> QueuedJob:
+    if len(tasks) == 1 or "_" not in tasks[0].id:
+        return tasks[0]
+    numbers = sorted({int(task.id.rpartition("_")[2]) for task in tasks})
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    spans = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return tasks[0]._replace(id=f"{tasks[0].id.partition('_')[0]}_[{spans}]")
 
 
 def attempts(host: LoginHost, *filters: str) -> list[Attempt]:

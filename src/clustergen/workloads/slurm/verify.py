@@ -99,6 +99,7 @@ def open_session(target: SlurmTarget) -> Iterator[Session]:
                 raise UserError(message, "leave --member out, or name another member")
             stack.close()
             host = stack.enter_context(connect(target, user, _clean_up(name)))
+        host.run("sinfo")  # If slurmctld does not answer, there is no need to ask the user.
         yield Session(host, name)
 
 
@@ -208,7 +209,8 @@ def _watch(session: Session, jobs: dict[str, Check], seconds: int, ui: UI) -> It
     deadline, told = time.monotonic() + seconds, set()
     for _ in poll():
         is_late, explainer = time.monotonic() >= deadline, Explainer(session.host)
-        live = {job.id: job for job in explainer.queue if not job.has_ended}
+        queued = records.queue(session.host, ",".join(jobs)) if jobs else []
+        live = {job.id: job for job in queued if not job.has_ended}
         for number, check in list(jobs.items()):
             if number not in live:
                 yield _judge(session, explainer, jobs.pop(number), number)

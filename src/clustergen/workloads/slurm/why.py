@@ -71,10 +71,10 @@ def diagnose(target: SlurmTarget, asked: str | None) -> Findings:
         waiting = [Waiting(job, explainer.explain(job)) for job in live if job.state in WAITING]
         others = [_running(job) for job in live if job.state not in WAITING]
         # The accounting can lag behind the queue, and alone has the exit status.
-        last: dict[str, QueuedJob | Attempt] = {job.id: job for job in queued}
-        last |= {each.id: each for each in past if each.has_ended}
-        going_on = {job.id for job in live}
-        others += [ended(explainer, job) for job in last.values() if job.id not in going_on]
+        last: dict[str, QueuedJob | Attempt] = {job.number: job for job in queued}
+        last |= {each.number: each for each in past if each.has_ended}
+        going_on = {job.number for job in live}
+        others += [ended(explainer, job) for job in last.values() if job.number not in going_on]
     if not (waiting or others):
         whose = f" of {target.member}" if logins else ""
         hint = "give a job's id, such as 12 or 12_3, or its name; `squeue` and `sacct` list them"
