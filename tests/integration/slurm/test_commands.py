@@ -89,6 +89,10 @@ class Lab(Queue):
         (check,) = self.json("verify", "--yes", *flags)["checks"]
         return f"{check['status']}: {check['message']}"
 
+    def install_cuda(self):
+        startup = "/usr/lib/python3/dist-packages/usercustomize.py"
+        self.host.write(startup, self.host.read(startup) + LIBCUDA)
+
     def clear(self):
         self.host.run("sh", "-c", "scancel --user=ada; scancel --user=bo_x")
         self.awaits_no_trace()
@@ -195,6 +199,11 @@ def check_that_verify_waits_and_cleans_up(lab):
     assert (late.status, "after 3 seconds, the nodes" in words(late.out)) == (1, True), late.said
     assert "pool l4 waits: " in late.out
     assert lab.host.run("squeue", "-ho%i") == before
+
+
+def check_that_an_interrupted_verify_cleans_up(lab):
+    """Both GPUs are busy."""
+    before = lab.host.run("squeue", "-ho%i")
     for number, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         command = [sys.executable, "-m", "clustergen", "verify", "--yes"]
         with subprocess.Popen(command, start_new_session=True) as child:
@@ -207,15 +216,10 @@ def check_that_verify_waits_and_cleans_up(lab):
 def check_verify(lab):
     refused = lab.cli("verify")
     assert (refused.status, "nothing was run" in refused.err) == (1, True)
-    lab.awaits_no_trace()
-    assert "CUDA was not tried" in lab.verify()
-    startup = "usr/lib/python3/dist-packages/usercustomize.py"
-    lab.host.write(startup, lab.host.read(f"/{startup}") + LIBCUDA)
+    lab.install_cuda()
     passed = lab.verify("--pool", "l4")
     assert passed.startswith(f"ok: on {NODE}, it used 1 GPU (NVIDIA L4) through CUDA")
     assert "nothing keeps it from the others" in passed  # The test hosts have no cgroups.
-    lab.host.write("etc/fail-cuInit", "")
-    assert lab.verify() == f"failed: on {NODE}, CUDA's cuInit failed with error 999"
     lab.awaits_no_trace()
 
 
@@ -228,6 +232,11 @@ def check_verify_as_a_member(lab):
 
 
 def check_that_verify_finds_faults(lab):
+    assert "CUDA was not tried" in lab.verify()
+    lab.install_cuda()
+    lab.host.write("etc/fail-cuInit", "")
+    assert lab.verify() == f"failed: on {NODE}, CUDA's cuInit failed with error 999"
+    lab.host.run("rm", "/etc/fail-cuInit")
     lab.laptop.reach(lab.host, "guest")
     assert "Invalid account" in lab.verify()
     lab.laptop.reach(lab.host, "ada")
@@ -337,6 +346,7 @@ def check_reserves_and_preemption(lab):
         False,
     )
     assert lab.endings(array) == {}
+    check_that_an_interrupted_verify_cleans_up(lab)
     lab.clear()
 
 
