@@ -103,7 +103,7 @@ _NODE = ("NodeList", "PartitionName", "Time", "StateComplete", "Gres", "Features
 
 
 def queue(host: LoginHost, job: str = "") -> list[QueuedJob]:
-    """Return the jobs with these ids, or all. Slurm keeps those that have ended for a few minutes."""
+    """Return the jobs with these ids, or all. Slurm keeps ended ones for a few minutes."""
     only = [f"--jobs={job}"] if job else []
     # Without --array, squeue would fold requeued tasks into the rest, and join their reasons.
     flags = "--noheader", "--all", "--array", "--states=all"
