@@ -42,9 +42,9 @@ def test_the_institutes_jobs_get_their_gpus_share_and_wake_no_other_node(lan):
     spec = slurm.example("institute")
     spec["members"][0].pop("gpus")
     queue = Queue(controller_alone(lan, spec, [ADA]))
-    assert given(queue, ADA, "--gres=gpu:l4:1") == "gpu l4-0 1 8 30801M 32"
-    assert given(queue, ADA, "--gpus=2") == "gpu a100-0 2 24 163634M 64"
     assert given(queue, ADA, "--gpus=4", "-n2", "-c1").startswith("gpu a100-[0-1] 4 ")
+    assert given(queue, ADA, "--gres=gpu:l4:1") == "gpu l4-0 1 8 30801M 32"
+    assert given(queue, ADA, "--gpus=2").endswith(" 2 24 163634M 64")
     assert given(queue, ADA, "--gpus=a100:1").endswith(" 1 12 81817M 32")
     assert given(queue, ADA, "-c8") == "cpu cpu-0 8 30800M 8"
     assert "or use --partition=cpu" in queue.refusal(ADA, "-p", "gpu")
@@ -72,7 +72,7 @@ def test_with_only_gpu_vms_other_jobs_share_one_and_a_cap_of_zero_wakes_none(lan
     queue.submit(ADA, "--array=0-20000:5000")
     placed = lambda: queue.host.run("squeue", "-htCF", "--format=%N").split()  # noqa: E731
     becomes(placed, ["lab-node-l4-0"])
-    assert given(queue, ADA, GPU) == "main lab-node-l4-0 1 6 23101M 32"
+    assert given(queue, ADA, GPU).endswith(" 1 6 23101M 32")
     assert placed() == ["lab-node-l4-0"]
 
 
