@@ -10,7 +10,7 @@ from support.hosts.slurm import Queue, becomes
 @pytest.mark.long
 def test_the_commands_work_in_containers_from_another_folder(docker, cli, folder, monkeypatch):
     docker.add_base_image()
-    slurm.write(slurm.example("institute"), runtime="compose")
+    slurm.write(slurm.example("institute"), runtime="compose", packages=None)
     assert cli("generate").status == 0
     assert "`docker compose up" in cli("why").err
     project, spec = Project(docker), f"--file={folder}/cluster.yaml"
