@@ -101,6 +101,9 @@ def test_nodes_come_and_go_and_the_records_outlive_a_destroy(compute, google, cl
     assert_secrets_stay_on_the_hosts(head, google)
     assert "Permission denied" in login.attempt("cat", "/etc/munge/munge.key", user=ADA).said
     assert login.run("srun", f"--jobid={job}", "--overlap", "hostname", user=ADA) == f"{NODE}\n"
+    for host in (login, compute.host(NODE)):
+        assert "RemoveIPC=no" in host.run("loginctl", "show-session", "--all")
+    assert "TasksMax=4096" in login.run("systemctl", "show", "user-2000.slice")
 
     # While Google cannot reach the node's zone, the node is not taken to be gone.
     google.unreachable.add("us-central1-a")

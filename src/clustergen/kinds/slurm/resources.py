@@ -170,7 +170,7 @@ RESOURCES = ResourcePolicies(
 )
 
 
-_AFTER_SETUP = "once setup-controller.sh has run again; the queue is kept"
+_AFTER_SETUP = "at the next `clustergen apply`; the queue is kept"
 
 
 def _reset_reason(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
@@ -188,7 +188,7 @@ EDIT_NOTES = EditNotes(
     job_ending_phrases=("running jobs end", "ends logins"),
     copied_files={
         "slurm/slurm.conf": f"it takes effect {_AFTER_SETUP}",
-        "slurm/gres.conf": "run setup-node.sh again on each node whose GPUs have changed",
+        "slurm/gres.conf": f"it takes effect {_AFTER_SETUP}",
         "slurm/accounts.json": f"it takes effect {_AFTER_SETUP}",
     },
     reset_reason=_reset_reason,

@@ -129,9 +129,9 @@ def boot_node(cluster: Cluster) -> None:
         # An upgrade under a running job would swap its driver, or restart its daemons.
         host.attempt("systemctl", "stop", "apt-daily.timer", "apt-daily-upgrade.timer")
         host.install(*node.PACKAGES, "nfs-common", "procps")
-        software.install(cluster)
         if me.group.gpus:
             _load_driver(me.group.needs_driver)
+        software.install(cluster)  # A package that fails halfway would fail the driver's install.
         private = share.mount(cluster, told[_SHARE])
         _mount_local_ssds()
         # What starts later is stopped sooner: here, before the jobs are.
