@@ -58,6 +58,10 @@ def offline(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(OF_THE_MACHINE):
                 patch.delenv(name)
+        refusing = tmp_path_factory.mktemp("bin") / "gcloud"  # It hides the machine's own.
+        refusing.write_text("#!/bin/sh\necho 'no test may run the real gcloud' >&2\nexit 1\n")
+        refusing.chmod(0o755)
+        programs = map(str, (refusing.parent, TERRAFORM / "bin", JUDGES))
         settings = {
             "HOME": str(tmp_path_factory.mktemp("home")),
             "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("gcloud")),
@@ -67,7 +71,7 @@ def offline(tmp_path_factory):
             "CHECKPOINT_DISABLE": "1",
             "TF_IN_AUTOMATION": "1",
             "TF_CLI_CONFIG_FILE": str(TERRAFORM / "terraformrc-for-tests"),
-            "PATH": os.pathsep.join([str(TERRAFORM / "bin"), str(JUDGES), os.environ["PATH"]]),
+            "PATH": os.pathsep.join([*programs, os.environ["PATH"]]),
             "TERM": "xterm",
             "COLUMNS": "100",
             # The engines are written in Go, and the workers already fill every core.
