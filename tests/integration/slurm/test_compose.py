@@ -123,17 +123,13 @@ def test_a_google_spec_runs_with_no_gpu_and_keeps_its_queue(docker, project, gen
     queue.cancel(doomed)
 
     # A running job is told to save, and starts again. A waiting one waits on.
-    project.compose("stop")
-    project.compose("start")
-    becomes(lambda: queue.output("ada", running).count("start"), 2)
-    assert queue.output("ada", running).split() == ["start", "saved", "start", "1"]
     project.compose("down")
     project.compose("up", "-d")
     assert "institute-node-a100-0" not in nodes_in(project)
     project.run("scontrol", "release", waiting)
     becomes(lambda: queue.history(waiting, "User,State"), ["student|COMPLETED"])
     assert queue.history(1, "User,State") == ["ada|COMPLETED"]
-    becomes(lambda: queue.output("ada", running).count("start"), 3)
+    becomes(lambda: queue.output("ada", running).split(), ["start", "saved", "start", "1"])
 
 
 def test_a_server_has_its_gpus_its_packages_and_its_people(docker, project, generate, cli):
@@ -195,6 +191,11 @@ def test_the_society_installs_preempts_and_outlives_a_power_cut(docker, project,
         docker.run("start", container["Id"])
     becomes(lambda: queue.output("bob", victim).count("start"), 3)
 
+    # `stop` and `start` requeue it too.
+    project.compose("stop")
+    project.compose("start")
+    becomes(lambda: queue.output("bob", victim).count("start"), 4)
+
     # A setting that slurmctld refuses fails `up`, and ends no job.
     generate(spec, qos=qos, slurm_conf=QUICK | {"SchedulerType": "sched/none"})
     assert docker.attempt("compose", "up", "-d").returncode != 0
@@ -202,10 +203,10 @@ def test_the_society_installs_preempts_and_outlives_a_power_cut(docker, project,
     generate(spec, qos=qos)
     project.compose("up", "-d")
     assert queue.state(victim) == "RUNNING"
-    assert queue.output("bob", victim).count("start") == 3
+    assert queue.output("bob", victim).count("start") == 4
 
     # New packages replace the nodes' container, whose address may change.
     generate(spec, qos=qos, packages=["jq"])
     project.compose("up", "-d")
-    becomes(lambda: queue.output("bob", victim).count("start"), 4)
+    becomes(lambda: queue.output("bob", victim).count("start"), 5)
     assert project.run("jq", "-n", "1", service="nodes") == "1\n"

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from clustergen.diagnostics import errors_in
+from clustergen.kinds.slurm.render.compose import describe_edit
 
 from support import slurm
 from support.slurm import CLOUD, L4, LATTE, OWN, example
@@ -97,6 +98,13 @@ def test_login_limits_its_container_and_can_show_the_gpus():
 def test_an_edit_replaces_only_the_containers_that_it_must(keys, changed):
     old, new = services(OWN), services(OWN, **keys)
     assert sum(old[name] != new[name] for name in old) == changed
+
+
+def test_an_edit_is_said_to_end_jobs_only_if_it_replaces_the_nodes():
+    old = slurm.files(OWN | COMPOSE)
+    assert "go on" in describe_edit(old, slurm.files(OWN | COMPOSE, members=[{"name": "ada"}]))
+    assert "jobs end" in describe_edit(old, slurm.files(OWN | COMPOSE, packages=["jq"]))
+    assert describe_edit(slurm.files(OWN), slurm.files(OWN)) is None
 
 
 def test_the_scripts_pass_shellcheck(folder):

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+import yaml
+
 from clustergen import stamp
 from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster
 from clustergen.package_data import payload, payloads_in
@@ -80,6 +82,18 @@ def files(cluster: SlurmCluster, in_folder: Mapping[str, str]) -> dict[str, str]
         own[f"slurm/program/containers/{name}"] = text
     context = {**in_folder, **{name: _sealed(text) for name, text in own.items()}}
     return {FILE: _sealed(writer.document(_project(cluster, context))), **context}
+
+
+def describe_edit(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
+    """Say what happens when one set of rendered files follows another, if either has containers."""
+    if FILE not in new:
+        return "they run on until `docker compose down`" if FILE in old else None
+    if FILE not in old:
+        return "`docker compose up -d` starts them, with an empty queue"
+    was, now = (yaml.safe_load(files[FILE])["services"]["nodes"] for files in (old, new))
+    if was != now:
+        return "at `docker compose up -d`, running jobs end, and batch jobs are requeued"
+    return "it takes effect at `docker compose up -d`; the queue is kept, and running jobs go on"
 
 
 def _sealed(text: str) -> str:
