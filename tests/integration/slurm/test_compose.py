@@ -81,6 +81,7 @@ def enter(name, *command, groups=""):
 def test_a_google_spec_runs_with_no_gpu_and_keeps_its_queue(docker, project, generate):
     docker.add_base_image()
     spec, queue = example("institute"), Queue(project)
+    spec["packages"] = ["greeting"]  # The local repository has no other.
     generate(spec)
     project.compose("up", "-d")
 
@@ -174,6 +175,7 @@ def test_a_server_has_its_gpus_its_packages_and_its_people(docker, project, gene
 def test_the_society_installs_preempts_and_outlives_a_power_cut(docker, project, generate):
     docker.add_base_image("bare")
     spec, queue = example("society"), Queue(project)
+    spec.pop("packages", None)
     qos = [{"name": "normal", "grace_seconds": 1}, {"name": "high", "preempts": ["normal"]}]
     generate(spec, qos=qos)
     project.compose("up", "-d")

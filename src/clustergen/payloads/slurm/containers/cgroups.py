@@ -10,6 +10,14 @@ from ..cluster import Group
 
 _ROOT = Path("/sys/fs/cgroup")
 _UNCONFINED = {"ProctrackType": "proctrack/linuxproc", "TaskPlugin": "task/none"}
+# slurmd moves its cgroup's other processes aside. With process 1 among them, it would put jobs one
+# level deeper at each start. So it starts in a new cgroup.
+APART = (
+    "sh",
+    "-c",
+    f'echo $$ >"$(mktemp -d {_ROOT}/system.slice/slurmd-XXXXXX)/cgroup.procs" && exec "$@"',
+    "sh",
+)
 
 
 def prepare(server: Group, has_gpus: bool) -> str | None:

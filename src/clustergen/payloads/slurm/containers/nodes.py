@@ -82,7 +82,8 @@ def _configure(slurm: str, gres: str, confinement: str | None) -> dict[str, Daem
                 device.symlink_to(os.devnull)  # Slurm hands out nothing but a device.
     for name in conf.nodes(slurm):
         (_SPOOL / name).mkdir(parents=True, exist_ok=True)
-    command = ("slurmd", "-D", "-f", str(_OWN / "slurm.conf"), "-N")
+    apart = cgroups.APART if confinement else ()
+    command = (*apart, "slurmd", "-D", "-f", str(_OWN / "slurm.conf"), "-N")
     return {name: Daemon(*command, name) for name in conf.nodes(slurm)}
 
 
