@@ -1,6 +1,7 @@
 """A Debian server in QEMU, with no network, driven through a shell on its serial port."""
 
 import base64
+import gzip
 import json
 import socket
 import subprocess
@@ -67,8 +68,8 @@ class Guest:
             time.sleep(2)
 
     def write(self, path, text):
-        encoded = base64.b64encode(text.encode()).decode()
-        self.run(f"mkdir -p $(dirname {path}); base64 -d <<<{encoded} >{path}")
+        encoded = base64.b64encode(gzip.compress(text.encode())).decode()
+        self.run(f"mkdir -p $(dirname {path}); base64 -d <<<{encoded} | gunzip >{path}")
 
     def log(self):
         return self.run("cat /run/startup-script.log")

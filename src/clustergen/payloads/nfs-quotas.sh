@@ -82,7 +82,7 @@ finish_move() {
 # the same share of its inodes. Whoever is over a new limit may write a tenth of it more, for the
 # kernel's grace time of a week, so that a running job can save. A limit of 0 is none.
 changed_limits() {
-  repquota --no-names --raw-grace "$1" |
+  repquota --verbose --no-names --raw-grace "$1" |
     awk -v gb="$2" -v users="$3" -v disk="$(stat --file-system --format='%b %S %c' "$1")" '
     function hard(limit, used, old_soft, old_hard) {
       if (!limit || used <= limit) return limit

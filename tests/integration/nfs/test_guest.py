@@ -175,7 +175,7 @@ def test_damage_that_needs_a_person_is_neither_repaired_nor_served(root, data, s
 # OS Login's uids need all 32 bits.
 ADA, BOB, EVE = 3_141_592_653, 1_618_033_988, 4_000_000_001
 QUOTAS = "/run/metadata/computeMetadata/v1/instance/attributes/clustergen-quotas"
-WITH_QUOTAS = f"serving {DIR} and {DIR}/scratch to 10.0.0.0/20, with quotas"
+WITH_QUOTAS = f"serving {DIR} and {DIR}/scratch to 10.0.0.0/19, with quotas"
 # The guest mounts the share with the program that a Slurm cluster's machines run.
 MOUNT_AS_SLURM = f"""
 ip addr replace 10.0.0.9/32 dev lo; cd /opt/slurm; python3 -c '
@@ -189,9 +189,21 @@ def by(uid, command):
 
 
 def put_the_program(guest):
-    for name, text in slurm.files().items():
-        if name.startswith("slurm/") and name.endswith((".py", ".json")):
-            guest.write(f"/opt/{name}", text)
+    """Send only the modules that are needed, since the serial port is slow."""
+    files = slurm.files()
+    modules = [
+        "__init__",
+        "cluster",
+        "conf",
+        "database",
+        "host",
+        "live",
+        "node",
+        "share",
+        "state_space",
+    ]
+    for name in ("cluster.json", *(f"program/{module}.py" for module in modules)):
+        guest.write(f"/opt/slurm/{name}", files[f"slurm/{name}"])
 
 
 def set_quotas(guest, home, scratch):
@@ -201,7 +213,9 @@ def set_quotas(guest, home, scratch):
 
 
 def await_limit(guest, uid, folder, gb):
-    guest.wait_until(f"repquota -n {folder} | awk '/^#{uid} / {{print $4}}' | grep -x {gb * 2**20}")
+    guest.wait_until(
+        f"repquota -vn {folder} | awk '/^#{uid} / {{print $4}}' | grep -x {gb * 2**20}"
+    )
 
 
 def is_over_quota(guest, uid, command):

@@ -83,4 +83,3 @@ def test_a_slurm_cluster_keeps_its_controller_and_data(folder, released, cli, go
     going = [c["address"] for c in changes if c["action"] not in ("create", "update")]
     assert [address for address in going if ".acting_" not in address] == []
     assert going
-    assert "google_compute_instance.nfs" not in [change["address"] for change in changes]

@@ -37,6 +37,13 @@ _BACKUP = "file_shares.source_backup"
 
 
 def _needs_new_server(change: Planned) -> str:
+    if names := change.change_of(f"metadata.{SCRATCH_KEY}"):
+        if names[0]:
+            return f"it stops serving {names[0]}, which cannot be taken away while it is mounted"
+        return (
+            f"the new one turns quotas on, and moves the files of /scratch to {names[1]} before it "
+            "serves the share"
+        )
     disks = (dig(side, "attached_disk.source") or "" for side in (change.before, change.after))
     served, wanted = map(last, disks)
     if served and served != wanted:
@@ -45,13 +52,6 @@ def _needs_new_server(change: Planned) -> str:
         reason := machine_type_change_blocker(*machines)
     ):
         return reason
-    if names := change.change_of(f"metadata.{SCRATCH_KEY}"):
-        if names[0]:
-            return f"it stops serving {names[0]}, which cannot be taken away while it is mounted"
-        return (
-            f"the new one turns quotas on, and moves the files of /scratch to {names[1]} before it "
-            "serves the share"
-        )
     scripts = change.change_of(_SCRIPT) or ("", "")
     old, new = (re.findall("(?m)^(?:DIR|CLIENTS)=.*", script or "") for script in scripts)
     return "it reads its path and its clients only when it starts" if old != new else ""

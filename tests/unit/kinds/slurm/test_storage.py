@@ -41,6 +41,7 @@ def test_the_scratch_disk_is_priced_and_counted_against_googles_quota():
 def test_adding_it_is_announced_as_the_end_of_jobs_and_loses_no_data():
     found = effects({}, {"storage": STORAGE})
     assert (found[SCRATCH].action, found[SERVER].action) == ("create", "replace")
+    assert "moves the files of /scratch" in found[SERVER].remarks[0]
     assert found["google_compute_instance.controller"].guarded
     assert found["google_compute_instance.controller"].ends_jobs
     assert not any(effect.loses_data for effect in found.values())
