@@ -112,9 +112,9 @@ limit_users() {
 # ext4 has no default quota, and this server knows no names. So whoever owns a file on either disk,
 # as a first login makes them do, gets both limits. Terraform changes those in the metadata.
 keep_quotas() {
-  local url=http://$METADATA/computeMetadata/v1/instance/attributes/$QUOTAS round told users
-  local home_gb='' scratch_gb=''
-  for ((round = 0; ; round++)); do
+  local url=http://$METADATA/computeMetadata/v1/instance/attributes/$QUOTAS told users
+  local home_gb='' scratch_gb='' next_look=0
+  while true; do
     told=$(curl --silent --fail --max-time 5 --noproxy '*' --header 'Metadata-Flavor: Google' "$url")
     [[ ! $told =~ ^home=([0-9]+)\ scratch=([0-9]+)$ ]] ||
       home_gb=${BASH_REMATCH[1]} scratch_gb=${BASH_REMATCH[2]}
@@ -124,7 +124,10 @@ keep_quotas() {
       limit_users "$DIR" "$home_gb" "$users"
       limit_users "$SCRATCH" "$scratch_gb" "$users"
     fi
-    ((round % 30)) || on_scratch grow
+    if ((SECONDS >= next_look)); then
+      next_look=$((SECONDS + 30))
+      on_scratch grow
+    fi
     sleep 2
   done
 }

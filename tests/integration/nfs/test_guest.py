@@ -185,25 +185,14 @@ share.mount(cluster.load(), "10.0.0.9:{DIR}")'
 
 
 def by(uid, command):
-    return f"setpriv --reuid={uid} --regid={uid} --clear-groups sh -ec '{command}'"
+    """The command has no terminal, since the kernel would print its quota warnings there."""
+    return f"setsid -w setpriv --reuid={uid} --regid={uid} --clear-groups sh -ec '{command}'"
 
 
 def put_the_program(guest):
-    """Send only the modules that are needed, since the serial port is slow."""
-    files = slurm.files()
-    modules = [
-        "__init__",
-        "cluster",
-        "conf",
-        "database",
-        "host",
-        "live",
-        "node",
-        "share",
-        "state_space",
-    ]
-    for name in ("cluster.json", *(f"program/{module}.py" for module in modules)):
-        guest.write(f"/opt/slurm/{name}", files[f"slurm/{name}"])
+    for name, text in slurm.files().items():
+        if name.startswith("slurm/") and name.endswith((".py", "cluster.json")):
+            guest.write(f"/opt/{name}", text)
 
 
 def set_quotas(guest, home, scratch):
