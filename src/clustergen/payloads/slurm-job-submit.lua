@@ -174,17 +174,18 @@ local function place_beside_gpus(job)
   if not name or name == cluster.spare_partition then name = cluster.default_partition end
   local named = cluster.partitions[name]
   if not named then return slurm.SUCCESS end
-  -- Slurm would add CPUs for the job's memory, but not count them against the partition's limit.
+  -- The limit counts only the CPUs that a job asks for, so it must ask for its memory's worth, and
+  -- for whole cores.
   local memory = job.min_mem_per_node or (job.min_mem_per_cpu or 0) * cpus_per_node(job)
   local cpus = math.ceil(memory / spare.memory_per_cpu)
-  if job.shared == 0 or job.min_mem_per_node == 0 or cpus > spare.cpus then
+  local is_too_large = cpus > spare.cpus or cpus_per_node(job) > spare.cpus * spare.nodes
+  if job.shared == 0 or job.min_mem_per_node == 0 or is_too_large then
     return refuse("%s", spare.notice)
   end
-  if cpus > cpus_per_node(job) then
-    job.cpus_per_task = math.ceil(cpus / tasks_per_node(job))
-    job.pn_min_cpus = job.cpus_per_task * tasks_per_node(job)
-    job.min_cpus = job.cpus_per_task * (given(job.num_tasks, slurm.NO_VAL) or tasks_per_node(job))
-    job.min_mem_per_node = memory
+  cpus = math.ceil(math.max(cpus, cpus_per_node(job)) / spare.threads) * spare.threads
+  if cpus > cpus_per_node(job) and cpus <= spare.cpus then
+    job.pn_min_cpus, job.min_cpus = cpus, cpus * (given(job.min_nodes, slurm.NO_VAL) or 1)
+    if memory > 0 then job.min_mem_per_node = memory end
   end
   if spare.barred[job.account or job.default_account or ""] then
     return refuse("Every node is a VM with GPUs, and your cap is 0 GPUs.")

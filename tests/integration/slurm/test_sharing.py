@@ -71,7 +71,7 @@ def test_with_only_gpu_vms_other_jobs_share_one_and_a_cap_of_zero_wakes_none(lan
     assert "your cap is 0 GPUs" in queue.refusal("guest_example_org")
     queue.submit(ADA, "--array=0-20000:5000")
     placed = lambda: queue.host.run("squeue", "-htCF", "--format=%N").split()  # noqa: E731
-    becomes(placed, ["lab-node-l4-0"])
+    becomes(placed, ["lab-node-l4-0"], seconds=30)
     assert given(queue, ADA, GPU).endswith(" 1 6 23101M 32")
     assert placed() == ["lab-node-l4-0"]
 
@@ -98,16 +98,25 @@ def check_that_cpu_jobs_leave_every_gpu_usable(queue):
         assert "at most 18 CPUs" in queue.refusal("ada", GPU, greedy)
     assert "time limit is invalid" in queue.refusal("ada", "-p", "interactive", "--time=4:00:00")
 
-    without = [queue.submit("ada", size) for size in ("-c4", "--mem=30G", "--mem=30G", "-c4")]
+    # Neither kind of job waits behind the other. Slurm plans around waiting jobs only if the
+    # running ones end within a day.
+    def submit(*flags):
+        return queue.submit("ada", "--time=60", *flags)
+
+    with_gpus = [submit(GPU) for _ in range(9)]
+    becomes(lambda: states(queue, with_gpus), ["PENDING"] + ["RUNNING"] * 8)
+    without = [submit(size, "--time=600") for size in ("-c4", "--mem=30G", "--mem=30G", "-c4")]
     becomes(lambda: states(queue, without), ["PENDING"] * 2 + ["RUNNING"] * 2)
-    with_gpus = [queue.submit("ada", GPU) for _ in range(8)]
-    becomes(lambda: states(queue, with_gpus), ["RUNNING"] * 8)
+    queue.host.run("scontrol", "update", f"JobId={with_gpus[-1]}", "TimeLimit=1000")
+    queue.cancel(with_gpus.pop(0))
+    queue.awaits(with_gpus[-1], "RUNNING")
 
     # The partition's priority puts a later job first.
-    earlier, later = (queue.submit("ada", GPU, "-p", name) for name in ("gpu", "interactive"))
+    earlier, later = (submit(GPU, "-p", name) for name in ("gpu", "interactive"))
     queue.cancel(with_gpus.pop())
     queue.awaits(later, "RUNNING")
     assert queue.state(earlier).startswith("PENDING")
+    assert states(queue, without) == ["PENDING"] * 2 + ["RUNNING"] * 2
     queue.cancel(*without, *with_gpus, earlier, later)
 
 
@@ -149,7 +158,9 @@ def check_that_a_part_of_the_node_can_be_reserved(queue):
     queue.cancel(*batch, quick)
     set_up(queue.host)
     listed = queue.host.run("sacctmgr", "-nP", "list", "qos", "format=Name,Flags,GrpTRES")
-    assert listed.split() == ["normal|DenyOnLimit|", "high|DenyOnLimit|"]
+    assert listed.split() == [
+        *("normal|DenyOnLimit|", "high|DenyOnLimit|", "cpu.spare|DenyOnLimit|billing=8")
+    ]
 
 
 def test_one_server_is_shared_fairly(latte):

@@ -32,7 +32,8 @@ def _changed(conf, timers):
         conf = conf.replace("SlurmctldParameters=", "SlurmctldParameters=cloud_reg_addrs,")
         conf += "CommunicationParameters=NoAddrCache\nPrivateData=cloud\n"
     for key, value in (CHANGED | timers).items():
-        conf, found = re.subn(f"(?m)^{key}=.*", f"{key}={value}", conf)
+        kept = r"\1," if key == "SchedulerParameters" else ""
+        conf, found = re.subn(f"(?m)^{key}=(.*)", f"{key}={kept}{value}", conf)
         conf += "" if found else f"{key}={value}\n"
     return conf
 

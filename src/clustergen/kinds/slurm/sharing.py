@@ -12,7 +12,7 @@ from clustergen.kinds.slurm.spec import NodeGroup, Partition, SlurmCluster
 
 # No name in a spec can have these forms.
 NO_GPU_FEATURE = "no_gpu"
-SPARE_PARTITION = "cpu.spare"
+SPARE_PARTITION = "cpu.spare"  # Its QoS has this name too.
 UNRESERVED_QOS = "unreserved.gpus"
 
 _KEPT_FOR_GPUS = 0.75
@@ -29,6 +29,11 @@ class Spare(NamedTuple):
     groups: tuple[NodeGroup, ...]
     cpus: int
     memory_mb_per_cpu: int
+
+    @property
+    def nodes(self) -> int:
+        """Return how many nodes take such jobs. Of a group of VMs, only the first does."""
+        return sum(1 if group.machine else group.max_nodes for group in self.groups)
 
 
 class Cap(NamedTuple):

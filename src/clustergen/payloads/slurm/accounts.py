@@ -146,12 +146,13 @@ def _set_qos(wanted: Mapping[str, Any], restart: Restart) -> None:
 
 
 def _set_group_limits(of_jobs: Mapping[str, Any], of_partitions: Mapping[str, Any]) -> None:
-    """Limit what partitions hold together, which keeps the rest for the one that reserves it.
+    """Limit what partitions hold together, which keeps the rest for other partitions.
 
     Slurm does not preempt for a job that is over such a limit, so a QoS that preempts is exempt.
     """
+    has_reserve = any("gres/gpu" in limits for limits in of_partitions.values())
     for name, flags, listed in _list("qos", "Name,Flags,GrpTRES"):
-        is_exempt = name in of_jobs and bool(of_jobs[name]["preempts"] and of_partitions)
+        is_exempt = has_reserve and name in of_jobs and bool(of_jobs[name]["preempts"])
         if name in of_partitions:
             limits, flag = of_partitions[name], "DenyOnLimit"
         elif is_exempt or (name in of_jobs and "OverPartQOS" in flags):

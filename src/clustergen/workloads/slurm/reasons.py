@@ -187,6 +187,8 @@ class Explainer:
             return self._requeued(job)
         if job.reason in ("AssocGrpGRES", "QOSMaxGRESPerUser") and (capped := self._capped(job)):
             return capped
+        if (job.reason, job.partitions) == ("QOSGrpBilling", SPARE_PARTITION):
+            return self._busy(job)
         if job.reason in _UNRESERVED and (reserved := self._reserved(job)):
             return reserved
         if job.reason.startswith((*_ABOUT_NODES, "Priority")) and (down := self._all_down(job)):

@@ -21,7 +21,9 @@ def rendered(base=CLOUD, /, **keys):
     files = slurm.files(base, **keys)
     lines = conf.partitions(files["slurm/slurm.conf"].replace("lab-node-", ""))
     found = {name: dict(pair.split("=", 1) for pair in lines[name].split()) for name in lines}
-    return found, json.loads(files["slurm/accounts.json"])["partition_qos"]
+    return found, json.loads(files["slurm/accounts.json"])["partition_qos"].get(
+        "unreserved.gpus", {}
+    )
 
 
 def test_two_partitions_each_keep_their_own_whole_nodes():
@@ -45,7 +47,7 @@ def test_a_part_of_a_node_is_kept_by_a_limit_that_the_others_share():
         *[("a100-[0-1]", "unreserved.gpus")] * 2,
         ("a100-[0-2]", None),
     ]
-    assert limits["unreserved.gpus"]["gres/gpu"] == 3
+    assert limits["gres/gpu"] == 3
 
 
 def test_a_whole_node_is_kept_where_a_limit_could_leave_the_wrong_gpu_free():
@@ -66,7 +68,7 @@ def test_nodes_that_only_the_partition_has_count_as_reserved():
 )
 def test_jobs_without_a_gpu_get_what_the_gpus_leave(cpus, threads, gpus, spare):
     size = {"cpus": cpus, "threads_per_core": threads, "gpu": {"type": "p100", "count": gpus}}
-    found, _ = rendered(OWN, nodes=[LATTE | size])
+    found, _ = rendered(OWN, controller={"host": "a"}, nodes=[LATTE | size | {"hosts": ["a", "b"]}])
     assert found.get("cpu.spare", {}).get("MaxCPUsPerNode") == spare
 
 

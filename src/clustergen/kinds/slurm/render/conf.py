@@ -62,6 +62,12 @@ SuspendTimeout=300
 # Nodes must not relay messages, since a node's address changes with each new VM.
 TreeWidth=65533"""
 
+_TWO_QUEUES = """\
+
+# Jobs without a GPU are tried first, but their priority is too low to make others wait for them.
+PriorityWeightPartition=100000000
+SchedulerParameters=bf_min_prio_reserve=50000000"""
+
 _CGROUP = "ConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainDevices=yes"
 
 _DATABASE = """\
@@ -82,12 +88,14 @@ _LISTS = (
     "slurmctldparameters",
     "priorityflags",
     "grestypes",
+    "schedulerparameters",
     "accountingstoragetres",
     "accountingstorageenforce",
     "jobsubmitplugins",
 )
 _BILLING_PER_GPU = 32  # In fair share, a GPU counts as this many CPUs.
 _USUAL_KILL_WAIT = 30
+_HIGHEST_TIER = 65533
 
 
 def files(cluster: SlurmCluster) -> dict[str, str]:
@@ -107,9 +115,9 @@ def _sealed(lines: Iterable[str]) -> str:
 
 def _slurm(sharing: Sharing) -> Iterator[str]:
     cluster = sharing.cluster
-    text = "\n".join(_settings(cluster))
+    text = "\n".join([*_settings(cluster), *([_TWO_QUEUES] if sharing.spare else [])])
     for key, value in (compose.settings(cluster) if cluster.in_containers else {}).items():
-        text = _with_setting(text, key, value)
+        text = _with_setting(text, key, value, is_added=key == "SchedulerParameters")
     for key, value in cluster.slurm_conf.items():
         text = _with_setting(text, key, value, is_added=key.lower() in _LISTS)
     yield f"{text}\n"
@@ -208,7 +216,11 @@ def _spare_partition(cluster: SlurmCluster, spare: Spare) -> str:
         MaxTime=_duration(max(filter(None, limits)) if all(limits) else None),
         DefMemPerCPU=spare.memory_mb_per_cpu,
         MaxMemPerCPU=spare.memory_mb_per_cpu,
-        MaxCPUsPerNode=spare.cpus,
+        # The QoS is enough for one node. Slurm 24.11 can count other partitions' CPUs against this.
+        MaxCPUsPerNode=spare.nodes > 1 and spare.cpus,
+        QOS=SPARE_PARTITION,
+        PriorityTier=_HIGHEST_TIER,
+        PriorityJobFactor="0",
     )
 
 

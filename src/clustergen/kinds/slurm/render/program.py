@@ -1,6 +1,7 @@
 """This module renders the program that sets up the hosts, its settings and its scripts."""
 
 import json
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ from clustergen import stamp
 from clustergen.catalog import defaults_v1
 from clustergen.components.storage import filestore
 from clustergen.kinds.slurm.render import machines
-from clustergen.kinds.slurm.sharing import UNRESERVED_QOS, Cap, divide
+from clustergen.kinds.slurm.sharing import SPARE_PARTITION, UNRESERVED_QOS, Sharing, divide
 from clustergen.kinds.slurm.spec import NodeGroup, SlurmCluster, SlurmMember
 from clustergen.package_data import payload, payloads_in
 
@@ -90,7 +91,6 @@ def _accounts(cluster: SlurmCluster) -> dict[str, Any]:
         own = {"qos": sorted(set(member.qos)), "default_qos": cluster.default_qos(member.qos)}
         return {"gpus": member.gpus} | (own if member.qos else {})
 
-    cap = divide(cluster).cap
     return {
         "cluster": cluster.common.name,
         "os_login": cluster.on_google,
@@ -105,12 +105,15 @@ def _accounts(cluster: SlurmCluster) -> dict[str, Any]:
             }
             for qos in cluster.qos
         },
-        "partition_qos": {UNRESERVED_QOS: _group_limits(cap)} if cap else {},
+        "partition_qos": dict(_partition_qos(divide(cluster))),
         "members": {m.name: {"logins": cluster.logins(m), **limits(m)} for m in cluster.members},
         "groups": {member.group: limits(member) for member in cluster.member_groups},
     }
 
 
-def _group_limits(cap: Cap) -> dict[str, int]:
-    held = cap.resources
-    return {"gres/gpu": cap.gpus} | ({"cpu": held.cpus, "mem": held.memory_mb} if held else {})
+def _partition_qos(sharing: Sharing) -> Iterator[tuple[str, dict[str, int]]]:
+    if cap := sharing.cap:
+        held = {"cpu": cap.resources.cpus, "mem": cap.resources.memory_mb} if cap.resources else {}
+        yield UNRESERVED_QOS, {"gres/gpu": cap.gpus} | held
+    if spare := sharing.spare:  # A job's billing there is its CPUs, and no QoS is exempt from that.
+        yield SPARE_PARTITION, {"billing": spare.cpus * spare.nodes}
