@@ -113,3 +113,37 @@ def test_status_says_to_log_in_only_once_the_login_vm_is_ready(cloud_spec, cli, 
     assert login() == ("ready", True)
     vm["status"] = "TERMINATED"
     assert login() == ("stopped", False)
+
+
+@pytest.mark.parametrize(
+    ("keys", "ends_jobs"),
+    [
+        ({"members": [{"name": "ada"}]}, False),
+        ({"packages": ["jq"]}, True),
+        ({"nodes": [LATTE | {"cpus": 4}]}, True),
+    ],
+)
+def test_diff_of_containers_says_what_to_run_and_when_jobs_end(cli, keys, ends_jobs):
+    old = OWN | {"runtime": "compose"}
+    (change,) = changes(cli, slurm.text(old), slurm.text(old, **keys))
+    assert (change["ends_jobs"], "docker compose up" in json.dumps(change)) == (ends_jobs, True)
+
+
+def test_diff_says_that_containers_do_not_end_googles_bill(cli):
+    assert "is billed" in words(diff(cli, slurm.text(), slurm.text(runtime="compose")).out)
+
+
+def test_status_of_containers_points_to_compose(cli):
+    slurm.write(OWN, runtime="compose")
+    assert "docker compose ps" in cli("status").err
+
+
+def test_containers_keep_their_made_up_hardware_whatever_slurm_conf_adds():
+    files = slurm.files(runtime="compose", slurm_conf={"SlurmdParameters": "l3cache_as_socket"})
+    assert "=config_overrides,l3cache_as_socket" in files["slurm/slurm.conf"]
+
+
+def test_diff_of_one_partition_among_several(cli):
+    old = slurm.text(slurm.example("institute"))
+    (change,) = changes(cli, old, old.replace("max_hours: 3", "max_hours: 4"))
+    assert change["path"].endswith("max_hours")

@@ -39,6 +39,8 @@ class EditNotes:
     copied_files: Mapping[str, str] = field(default_factory=dict)
     # Given the copied files before and after, this returns why the cluster starts empty, or None.
     reset_reason: Callable[[Mapping[str, str], Mapping[str, str]], str | None] = lambda *_: None
+    # Given the files before and after, this says what happens to the containers, if there are any.
+    container_note: Callable[[Mapping[str, str], Mapping[str, str]], str | None] = lambda *_: None
     # The kind has a share even when the spec has no `nfs` key.
     always_has_share: bool = False
     # Anyone who can log in can run jobs, until the spec lists its first member.

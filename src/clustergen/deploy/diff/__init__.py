@@ -142,6 +142,12 @@ def _notes(
             "Run "
             "`clustergen destroy` first, which keeps the data unless given `--delete-data`."
         )
+    if old and new and new.manual_setup and not old.manual_setup:
+        yield (
+            f"This edit deletes nothing by itself: a {noun} that was applied keeps running on "
+            "Google Cloud and is billed, and `generate` refuses the edit in its folder. Run "
+            "`clustergen destroy` first, or copy the spec to a new folder."
+        )
     if old and (errors := errors_in(old.warnings)):
         codes = either(dict.fromkeys(found.code for found in errors), 4, "and")
         yield (

@@ -66,6 +66,12 @@ def _copied_file_effects(
             "cluster", "the cluster", "replace", "", (why,), loses_data=True, ends_jobs=True
         )
         return
+    if note := predictor.edit_notes.container_note(old, new):
+        ends_jobs = any(phrase in note for phrase in predictor.edit_notes.job_ending_phrases)
+        action = "update" if old and new else "create" if new else "delete"
+        if old != new:
+            yield Effect("containers", "the containers", action, "", (note,), ends_jobs=ends_jobs)
+        return
     for name, remark in predictor.edit_notes.copied_files.items():
         if name in old and name in new and old[name] != new[name]:
             yield Effect(name, name, "update", remarks=(remark,))

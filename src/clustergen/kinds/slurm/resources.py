@@ -14,7 +14,7 @@ from clustergen.components.project import resources as project
 from clustergen.components.storage import resources as storage
 from clustergen.components.storage.render import DISK, SCRATCH_KEY, SHARE
 from clustergen.kinds.slurm import cost
-from clustergen.kinds.slurm.render import machines
+from clustergen.kinds.slurm.render import compose, machines
 from clustergen.terraform.policy import (
     Billing,
     Display,
@@ -192,6 +192,7 @@ EDIT_NOTES = EditNotes(
         "slurm/accounts.json": f"it takes effect {_AFTER_SETUP}",
     },
     reset_reason=_reset_reason,
+    container_note=compose.describe_edit,
     always_has_share=True,
     open_without_members=True,
 )

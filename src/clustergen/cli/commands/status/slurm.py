@@ -28,6 +28,11 @@ def read_status(
     workspace: Workspace, validated: ValidatedSpec[SlurmCluster], report: Report
 ) -> "SlurmStatusResult":
     cluster = validated.spec
+    if validated.in_containers:
+        hint = "run `docker compose ps`, or `docker compose exec login sinfo`"
+        raise UserError(
+            "this cluster runs in containers, which only Docker and Slurm can see", hint
+        )
     if validated.manual_setup:
         hint = f"on {cluster.controller_name}, `sinfo` shows the nodes and `squeue` the jobs"
         raise UserError("this cluster is on your own hosts, which only Slurm can see", hint)

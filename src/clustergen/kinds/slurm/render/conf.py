@@ -86,6 +86,8 @@ StorageUser=slurm"""
 _LISTS = (
     "launchparameters",
     "slurmctldparameters",
+    "slurmdparameters",
+    "debugflags",
     "priorityflags",
     "grestypes",
     "schedulerparameters",

@@ -13,7 +13,7 @@ from clustergen.text import counted
 def script(sharing: Sharing) -> str:
     cluster, for_cpu_jobs = sharing.cluster, sharing.partition_for_cpu_jobs()
     facts = {
-        "default_partition": next(p.name for p in cluster.partitions if p.default),
+        "default_partition": next((p.name for p in cluster.partitions if p.default), ""),
         "cpu_partition": for_cpu_jobs and for_cpu_jobs.name,
         "spare_partition": SPARE_PARTITION,
         "no_gpu_feature": NO_GPU_FEATURE,
