@@ -17,8 +17,8 @@ partitions:
   - {name: interactive, nodes: [l4, cpu], max_hours: 3, priority: 10, reserved_gpus: 1}
 qos:
   - {name: normal, priority: 10}
-  - {name: high, priority: 100, preempts: [normal], max_gpus_per_member: 4}
-  - {name: nopreemption, priority: 5, max_gpus_per_member: 4}
+  - {name: high, priority: 100, preempts: [normal], max_gpus_per_member: 4, max_cpus_per_member: 64}
+  - {name: nopreemption, priority: 5, max_gpus_per_member: 4, max_cpus_per_member: 64}
 nfs: {size_gb: 1000}  # /home and /datasets
 storage: {home: {quota_gb: 75}, scratch: {quota_gb: 300}}
 packages: [ffmpeg]

@@ -147,3 +147,10 @@ def test_diff_of_one_partition_among_several(cli):
     old = slurm.text(slurm.example("institute"))
     (change,) = changes(cli, old, old.replace("max_hours: 3", "max_hours: 4"))
     assert change["path"].endswith("max_hours")
+
+
+def test_diff_says_whom_a_new_group_admits(cli):
+    members = [{"name": "ada"}, {"group": "staff"}, {"group": "ml2018"}]
+    old, new = (slurm.text(OWN, members=members[:count]) for count in (2, 3))
+    said = words(diff(cli, old, new).out)
+    assert ("everyone in the Linux group ml2018" in said, "group staff" in said) == (True, False)

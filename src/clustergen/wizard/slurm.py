@@ -98,6 +98,9 @@ def _reserve_a_gpu(draft: SlurmDraft) -> SlurmDraft:
 def _add_preemption(draft: SlurmDraft) -> SlurmDraft:
     """Cap the two privileged QoS at a quarter of the cluster, or everyone would always use them."""
     caps = {"max_gpus_per_member": max(gpus // 4, 1)} if (gpus := _total(draft, "gpus")) else {}
+    first = draft.spec.nodes[0]
+    for_the_gpus = caps["max_gpus_per_member"] * first.cpus // first.gpus if caps else 1
+    caps["max_cpus_per_member"] = max(_total(draft, "cpus") // 4, for_the_gpus, 1)
     return draft.with_keys(
         qos=[
             {"name": "normal", "priority": 10},
@@ -193,8 +196,9 @@ def _describe_partition(partition: Partition) -> str:
 
 
 def _describe_qos(qos: Qos) -> str:
-    cap = qos.max_gpus_per_member
-    return f"{qos.name} ({counted(cap, 'GPU')} each)" if cap else qos.name
+    caps = ((qos.max_gpus_per_member, "GPU"), (qos.max_cpus_per_member, "CPU"))
+    each = " and ".join(counted(cap, noun) for cap, noun in caps if cap)
+    return f"{qos.name} ({each} a member)" if each else qos.name
 
 
 _ON_GOOGLE: list[Step[SlurmDraft]] = [

@@ -41,6 +41,7 @@ def test_flags_answer_every_question_about_google(cli):
     ]
     assert spec["partitions"][1].items() >= {"priority": 10, "reserved_gpus": 1}.items()
     assert [qos.get("max_gpus_per_member") for qos in spec["qos"]] == [None, 1, 1]
+    assert [qos.get("max_cpus_per_member") for qos in spec["qos"]] == [None, 16, 16]
     assert spec["storage"] == {"home": {"quota_gb": 125}, "scratch": {"quota_gb": 250}}
     assert [partition["max_hours"] for partition in spec["partitions"]] == [48, 3]
     assert [qos["name"] for qos in spec["qos"]] == ["normal", "high", "nopreemption"]

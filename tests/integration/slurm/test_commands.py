@@ -153,6 +153,10 @@ def check_why(lab):
     lab.waits(over, "member-quota", "in the QoS high, and holds 1", "`max_gpus_per_member`")
     lab.cancel(over)
 
+    beside, behind = (lab.submit("ada", "-c2") for _ in range(2))
+    lab.waits(behind, "pool-at-max", "not kept for GPU jobs")
+    lab.cancel(beside, behind)
+
     first = lab.submit("ada", "--gres=gpu:2", f"--job-name={ODD_NAME}")
     array = lab.submit("ada", GPU, "--array=0-8:2", "--nice=1000")
     held = lab.submit("ada", "--hold")

@@ -47,6 +47,7 @@ def test_the_institutes_jobs_get_their_gpus_share_and_wake_no_other_node(lan):
     assert given(queue, ADA, "--gpus=2").endswith(" 2 24 163634M 64")
     assert given(queue, ADA, "--gpus=a100:1").endswith(" 1 12 81817M 32")
     assert given(queue, ADA, "-c8") == "cpu cpu-0 8 30800M 8"
+    assert "QOSMaxCpuPerUser" in queue.refusal(ADA, "--qos=high", "-n80")
     assert "or use --partition=cpu" in queue.refusal(ADA, "-p", "gpu")
 
     # More jobs than the CPU nodes hold wait, although the partition has GPU nodes too.

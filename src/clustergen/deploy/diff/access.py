@@ -110,10 +110,14 @@ def _members(old: Data, new: Data, notes: EditNotes) -> Iterator[NewAccess]:
             yield NewAccess("members", text)
         return
     by_name = {member.name: member for member in was}
-    logins = {given["name"]: given.get("login") for given in old.get("members", ())}
+    logins = {given.get("name"): given.get("login") for given in old.get("members", ())}
+    groups = {given.get("group") for given in old.get("members", ())}
     for member, given in zip(now, new.get("members", ()), strict=True):
         before, name = by_name.get(member.name), member.name
-        if before is None:
+        if group := given.get("group"):
+            if group not in groups:
+                yield NewAccess("members", f"everyone in the Linux group {group} can run jobs")
+        elif before is None:
             yield NewAccess("members", f"{member.email or name} can run jobs, as {name}", name)
         elif before.account != member.account:
             yield NewAccess("members.email", f"{member.email} gets {name}'s jobs and files", name)

@@ -89,6 +89,7 @@ class Qos:
     priority: int
     preempts: tuple[str, ...]
     grace_seconds: int
+    max_cpus_per_member: int | None
     max_gpus_per_member: int | None
     default: bool
 
@@ -328,6 +329,7 @@ def _qos(item: tuple[int, Data]) -> Qos:
         priority=keys["priority"],
         preempts=tuple(keys.get("preempts", ())),
         grace_seconds=keys["grace_seconds"],
+        max_cpus_per_member=keys.get("max_cpus_per_member"),
         max_gpus_per_member=keys.get("max_gpus_per_member"),
         default=keys["default"],
     )

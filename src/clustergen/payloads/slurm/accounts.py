@@ -14,7 +14,7 @@ from . import host, live, people
 from .cluster import rendered
 
 _OURS = "clustergen"
-_GPUS = "gres/gpu="
+_GPUS, _CPUS = "gres/gpu=", "cpu="
 _UNSET = "-1"
 _CLEARED = Path("/var/lib/clustergen/preemption-cleared")
 _LIMITED, _NO_LIMIT = ("gres/gpu", "cpu", "mem"), 2**30
@@ -49,12 +49,14 @@ def _modify(what: list[str], now: Settings, wanted: Settings) -> None:
         _do("modify", *what, "set", *differing)
 
 
-def _gpus(cap: int | None) -> str:
-    return f"{_GPUS}{_UNSET if cap is None else cap}"
+def _cap(resource: str, cap: int | None) -> str:
+    return f"{resource}{_UNSET if cap is None else cap}"
 
 
-def _gpus_in(limits: str) -> str:
-    return next((one for one in limits.split(",") if one.startswith(_GPUS)), _gpus(None))
+def _cap_in(resource: str, limits: str) -> str:
+    return next(
+        (one for one in limits.split(",") if one.startswith(resource)), _cap(resource, None)
+    )
 
 
 def _sorted(names: str | set[str] | list[str]) -> str:
@@ -127,18 +129,19 @@ def _set_qos(wanted: Mapping[str, Any], restart: Restart) -> None:
     _forget_cleared_lists(restart)
     for name, qos in wanted.items():
         _, priority, limits, flags, _, grace = rows[name]
+        caps = {_GPUS: qos["max_gpus_per_member"], _CPUS: qos["max_cpus_per_member"]}
         hours, minutes, seconds = map(int, grace.rpartition("-")[2].split(":"))
         now = {
             "Priority": priority,
             "GraceTime": str(hours * 3600 + minutes * 60 + seconds),
-            "MaxTRESPerUser": _gpus_in(limits),
+            "MaxTRESPerUser": ",".join(_cap_in(resource, limits) for resource in caps),
             "Flags+": "DenyOnLimit" if "DenyOnLimit" in flags else "",
             "Preempt": "" if name in outdated else victims[name],
         }
         settings = {
             "Priority": str(qos["priority"]),
             "GraceTime": str(qos["grace_seconds"]),
-            "MaxTRESPerUser": _gpus(qos["max_gpus_per_member"]),
+            "MaxTRESPerUser": ",".join(map(_cap, caps, caps.values())),
             "Flags+": "DenyOnLimit",  # or a job that is over a cap by itself would wait for ever
             "Preempt": victims[name],
         }
@@ -234,7 +237,9 @@ def _set_members(
             _do("add", "account", f"Name={name}", here, f"Description={_OURS}")
         limits = there.get((name, ""), [""])[0]
         account = _the("account", name, here)
-        _modify(account, {"GrpTRES": _gpus_in(limits)}, {"GrpTRES": _gpus(member["gpus"])})
+        _modify(
+            account, {"GrpTRES": _cap_in(_GPUS, limits)}, {"GrpTRES": _cap(_GPUS, member["gpus"])}
+        )
         if login is None:
             continue
         if (name, login) in there:

@@ -101,6 +101,7 @@ def _accounts(cluster: SlurmCluster) -> dict[str, Any]:
                 "priority": qos.priority,
                 "preempts": sorted(set(qos.preempts)),
                 "grace_seconds": qos.grace_seconds,
+                "max_cpus_per_member": qos.max_cpus_per_member,
                 "max_gpus_per_member": qos.max_gpus_per_member,
             }
             for qos in cluster.qos
