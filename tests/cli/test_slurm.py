@@ -47,7 +47,7 @@ def test_a_move_to_another_zone_loses_the_data(cli):
 def test_diff_of_own_hosts_says_what_to_run(cli):
     (change,) = changes(cli, slurm.text(OWN), slurm.text(OWN, nodes=[LATTE | {"cpus": 4}]))
     assert change["path"] == "nodes[0].cpus"
-    assert "setup-controller.sh" in json.dumps(change)
+    assert "clustergen apply" in json.dumps(change)
 
 
 @pytest.mark.parametrize("keys", [{"name": "other"}, {"controller": {"host": "head"}}])

@@ -52,6 +52,7 @@ def test_every_rule_has_a_case():
     about_the_file = {"yaml-syntax", "duplicate-key", "not-a-spec", "unsupported-spec"}
     about_the_file |= {"missing-key", "too-many-errors"}
     about_the_file |= {"sweep-too-heavy"}  # in kinds/vms/test_weight.py
+    about_the_file |= {"compose-differs"}  # in kinds/slurm/test_compose.py
     untested = (
         set(all_codes())
         - {code for _, code, _, _ in (*MISTAKES, *sweep_cases.MISTAKES, *slurm_cases.MISTAKES)}

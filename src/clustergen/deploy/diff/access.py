@@ -121,7 +121,7 @@ def _members(old: Data, new: Data, notes: EditNotes) -> Iterator[NewAccess]:
             yield NewAccess("members", f"{member.email or name} can run jobs, as {name}", name)
         elif before.account != member.account:
             yield NewAccess("members.email", f"{member.email} gets {name}'s jobs and files", name)
-        if before and given.get("login") not in (None, logins[name]):
+        if before and given.get("login") not in (None, logins.get(name)):
             yield NewAccess("members.login", f"the user {given['login']} can run jobs", name)
         if member.surreal and not (before and before.surreal):
             text = f"{name} can create namespaces, and load balancers that the internet can reach"
