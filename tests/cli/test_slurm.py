@@ -154,3 +154,9 @@ def test_diff_says_whom_a_new_group_admits(cli):
     old, new = (slurm.text(OWN, members=members[:count]) for count in (2, 3))
     said = words(diff(cli, old, new).out)
     assert ("everyone in the Linux group ml2018" in said, "group staff" in said) == (True, False)
+
+
+@pytest.mark.parametrize("keys", [{"packages": ["jq"]}, {"login": {"cpus": 4}}])
+def test_diff_of_own_hosts_shows_packages_and_login_limits(cli, keys):
+    (change,) = changes(cli, slurm.text(OWN), slurm.text(OWN, **keys))
+    assert "clustergen apply" in json.dumps(change)

@@ -17,12 +17,14 @@ from clustergen.text import counted
 
 # These keys tell apart resources that have the same type as the file server or its guard.
 _RUN, _CONTROLLER, _ROLE_ID = "a run's VM", "google_compute_instance.controller", "a role's id"
+_LOGIN, _SCRATCH = "google_compute_instance.login", "google_compute_disk.nfs_scratch"
 # Each row of the summary has a noun for each type of resource in it.
 _ROWS = {
     "cluster": {
         "google_container_cluster": "GKE cluster",
         node_pool.RESOURCE_TYPE: "pool",
         _CONTROLLER: "Slurm controller",
+        _LOGIN: "login VM",
         "google_compute_instance_template": "node template",
     },
     "sweep": {_RUN: "VM", "google_compute_image": "image"},
@@ -31,6 +33,7 @@ _ROWS = {
         "google_filestore_instance": "Filestore instance",
         "terraform_data": "guard against renaming",
         "google_compute_disk": "data disk",
+        _SCRATCH: "scratch disk",
         "google_compute_resource_policy": "snapshot schedule",
         "google_compute_disk_resource_policy_attachment": "schedule attachment",
     },
@@ -110,8 +113,8 @@ def _summary(changes: Sequence[PlannedChange], validated: ValidatedSpec[object])
 
     def type_of(change: PlannedChange) -> str:
         address = f"{change.type}.{change.name}"
-        if address == _CONTROLLER:
-            return _CONTROLLER
+        if address in (_CONTROLLER, _LOGIN, _SCRATCH):
+            return address
         if change.type == "terraform_data" and address != SHARE_GUARD:
             return _ROLE_ID
         return _RUN if policies.policy(address).display.is_sweep_vm else change.type

@@ -116,9 +116,14 @@ def find_edits(old: Data, new: Data, schema: Schema, notes: EditNotes) -> Iterat
     return walk(old, new, schema, ())
 
 
+def _name(item: Data) -> str:
+    """Return what tells an item from the others. One of Slurm's members can be a Linux group."""
+    return str(item.get("name") or f"group {item['group']}")
+
+
 def is_reordered(old: list[Data], new: list[Data]) -> bool:
     """Return whether the items that both lists have come in a different order."""
-    was, now = ([item["name"] for item in items] for items in (old, new))
+    was, now = ([_name(item) for item in items] for items in (old, new))
     both = set(was) & set(now)
     return [name for name in was if name in both] != [name for name in now if name in both]
 
@@ -127,16 +132,16 @@ def _match_items(
     old: list[Data], new: list[Data]
 ) -> Iterator[tuple[NamedItem, Data | None, Data | None]]:
     """Pair old and new items. One that differs from a removed one only in name was renamed."""
-    by_name, staying = {item["name"]: item for item in old}, {item["name"] for item in new}
-    gone = {index: item for index, item in enumerate(old) if item["name"] not in staying}
+    by_name, staying = {_name(item): item for item in old}, {_name(item) for item in new}
+    gone = {index: item for index, item in enumerate(old) if _name(item) not in staying}
     for index, item in enumerate(new):
-        before = by_name.get(item["name"])
+        before = by_name.get(_name(item))
         if before is None:
-            alike = [n for n, other in gone.items() if {**other, "name": item["name"]} == item]
+            alike = [n for n, other in gone.items() if {**other, "name": _name(item)} == item]
             before = gone.pop(index if index in alike else alike[0]) if alike else None
-        yield NamedItem((before or item)["name"], item["name"], index), before, item
+        yield NamedItem(_name(before or item), _name(item), index), before, item
     for index, item in gone.items():
-        yield NamedItem(item["name"], item["name"], index), item, None
+        yield NamedItem(_name(item), _name(item), index), item, None
 
 
 def _with_value(data: Any, steps: tuple[str | NamedItem, ...], value: Any) -> Any:
@@ -144,7 +149,7 @@ def _with_value(data: Any, steps: tuple[str | NamedItem, ...], value: Any) -> An
         return value
     step, rest = steps[0], steps[1:]
     if isinstance(step, NamedItem):
-        item = next((item for item in data or () if item["name"] in (step.old, step.new)), None)
+        item = next((item for item in data or () if _name(item) in (step.old, step.new)), None)
         edited = _with_value(item, rest, value)
         return [] if edited is None else [edited]
     section = {**(data or {}), step: _with_value((data or {}).get(step), rest, value)}

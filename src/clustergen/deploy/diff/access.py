@@ -116,7 +116,8 @@ def _members(old: Data, new: Data, notes: EditNotes) -> Iterator[NewAccess]:
         before, name = by_name.get(member.name), member.name
         if group := given.get("group"):
             if group not in groups:
-                yield NewAccess("members", f"everyone in the Linux group {group} can run jobs")
+                text = f"everyone in the Linux group {group} can run jobs"
+                yield NewAccess("members", text, f"group {group}")
         elif before is None:
             yield NewAccess("members", f"{member.email or name} can run jobs, as {name}", name)
         elif before.account != member.account:

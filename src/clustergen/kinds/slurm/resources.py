@@ -189,6 +189,7 @@ EDIT_NOTES = EditNotes(
     copied_files={
         "slurm/slurm.conf": f"it takes effect {_AFTER_SETUP}",
         "slurm/gres.conf": f"it takes effect {_AFTER_SETUP}",
+        "slurm/cluster.json": f"it takes effect {_AFTER_SETUP}",
         "slurm/accounts.json": f"it takes effect {_AFTER_SETUP}",
     },
     reset_reason=_reset_reason,

@@ -192,7 +192,7 @@ def _partition(sharing: Sharing, partition: Partition) -> str:
         AllowQos=",".join(dict.fromkeys(partition.qos)),
         PriorityTier=partition.priority and partition.priority + 1,
         QOS=cap and partition.name in cap.partitions and UNRESERVED_QOS,
-        TRESBillingWeights=_billing(groups),
+        TRESBillingWeights=_billing(groups) if groups else None,
     )
 
 
