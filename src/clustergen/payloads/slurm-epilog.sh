@@ -8,11 +8,12 @@ case $(squeue --noheader --states=all --jobs="$job" --Format=BatchFlag:2,Requeue
   [1-9]" 1 "[0-9]*) ;;
   *) exit 0 ;;
 esac
-# Only the accounting tells whether the user cancelled it, and that lags a little.
-for _ in 1 2 3 4 5 6 7 8 9 10; do
-  case $(sacct --noheader --allocations --jobs="$job" --format=State --parsable2) in
-    CANCELLED* | PREEMPTED | PENDING | REQUEUED | NODE_FAIL) exit 0 ;;
-    RUNNING | "") sleep 1 ;;
+# Only the accounting tells whether the user cancelled it, and that lags a little. With no answer
+# the job is requeued, since it can be cancelled again, whereas a lost run goes unnoticed.
+for _ in $(seq 30); do
+  case $(sacct --noheader --allocations --jobs="$job" --format=State --parsable2 | head -n 1) in
+    CANCELLED* | PREEMPTED | REQUEUED | NODE_FAIL) exit 0 ;;
+    PENDING | RUNNING | "") sleep 1 ;;
     *) break ;;
   esac
 done

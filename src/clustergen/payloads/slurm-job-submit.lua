@@ -3,7 +3,6 @@
 CLUSTER
 
 local GPU_FIELDS = {"tres_per_node", "tres_per_job", "tres_per_task", "tres_per_socket"}
-local SHELLS = {sh = true, bash = true, dash = true, ksh = true, zsh = true}
 local CPUS_GIVEN = 2 ^ 15 -- This is JOB_CPUS_SET among the job's flags.
 local UNAVAILABLE = 2014 -- Slurm shows this as "Requested node configuration is not available".
 
@@ -43,6 +42,8 @@ local function asked_gpus(job)
       return gpus
     end
   end
+  -- From --ntasks-per-gpu and --ntasks alone, Slurm works out the GPUs after this has run.
+  if given(job.ntasks_per_tres, slurm.NO_VAL16) then return {} end
 end
 
 -- Return the groups of nodes where a job with these GPUs could run.
@@ -150,6 +151,7 @@ local function place_gpu_job(job, gpus)
   if (job.partition or ""):find(cluster.spare_partition, 1, true) then
     return refuse("The partition %s is for jobs without a GPU.", cluster.spare_partition)
   end
+  if not gpus.field then return slurm.SUCCESS end
   gpus = keep_on_one_node(job, gpus)
   local groups, is_exclusive = candidates(job, gpus), job.shared == 0
   if #groups == 0 then return slurm.SUCCESS end -- Slurm says what is wrong.
@@ -229,16 +231,7 @@ local function place_cpu_job(job)
   return slurm.SUCCESS
 end
 
--- SIGTERM ends a shell at once, and Slurm then kills the program that is still saving. With a trap,
--- the shell waits for that program. The trap shares a line, so that line numbers stay the same.
-local function let_programs_save(job)
-  local first, rest = (job.script or ""):match("^(#![^\n]*\n)(.*)$")
-  local shell = first and (first:match("/env%s+(%w+)%s*$") or first:match("^#!%s*%S*/(%w+)%s"))
-  if SHELLS[shell or ""] then job.script = first .. "trap 'exit 143' TERM; " .. rest end
-end
-
 function slurm_job_submit(job, _, _)
-  let_programs_save(job)
   local gpus = asked_gpus(job)
   if gpus then return place_gpu_job(job, gpus) end
   return place_cpu_job(job)

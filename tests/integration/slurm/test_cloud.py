@@ -99,6 +99,12 @@ def test_nodes_come_and_go_and_the_records_outlive_a_destroy(compute, google, cl
     assert [node["name"] for node in cli("status", "--format", "json").json["nodes"]] == [NODE]
 
     assert_secrets_stay_on_the_hosts(head, google)
+    for vm, files in (
+        (head, "none"),
+        (compute.host(NODE), "none"),
+        (login, ".ssh/authorized_keys"),
+    ):
+        assert f"authorizedkeysfile {files}" in vm.run("sh", "-c", "mkdir -p /run/sshd; sshd -T")
     assert "Permission denied" in login.attempt("cat", "/etc/munge/munge.key", user=ADA).said
     assert login.run("srun", f"--jobid={job}", "--overlap", "hostname", user=ADA) == f"{NODE}\n"
     for host in (login, compute.host(NODE)):

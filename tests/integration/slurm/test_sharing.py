@@ -92,6 +92,7 @@ def set_up(host, **keys):
 
 def check_that_cpu_jobs_leave_every_gpu_usable(queue):
     assert given(queue, "ada", "--gres=gpu:4", "--ntasks-per-node=4") == "gpu latte 4 12 92404M 128"
+    assert given(queue, "ada", "-n4", "--ntasks-per-gpu=2").startswith("gpu latte 2 ")
     assert given(queue, "ada", GPU, "-c8") == "gpu latte 1 8 61600M 64"
     for greedy in (["-c32"], ["--mem=100G"], ["--exclusive"], ["--mem=0"]):
         assert "All such jobs share 8 CPUs" in queue.refusal("ada", *greedy)
@@ -123,10 +124,16 @@ def check_that_cpu_jobs_leave_every_gpu_usable(queue):
 
 def check_that_preempted_jobs_save_and_resume(queue):
     two = "--gres=gpu:2"
+    queue.host.write("home/ada/inner.sh", f"{SAVING}\necho went on")
     jobs = [
         queue.submit("ada", two, "--signal=B:USR1@120", script=ONCE + TRAPPING),
-        queue.submit("ada", two, script=f"{ONCE}srun {SAVING}"),
-        queue.submit("ada", two, script=f"{ONCE}{SAVING}\necho went on"),
+        queue.submit("ada", GPU, script=f"{ONCE}srun {SAVING}"),
+        queue.submit("ada", GPU, script=f"{ONCE}srun sh inner.sh"),
+        # Only the shell gets this signal, as is always so where Slurm tracks jobs by cgroup.
+        queue.submit("ada", GPU, "--signal=B:TERM", script=f"{ONCE}sh inner.sh\necho went on"),
+        queue.submit(
+            "ada", GPU, "--array=0", script=f"exec >>slurm-$SLURM_JOB_ID.out\n{ONCE}sh inner.sh"
+        ),
     ]
     cancelled = queue.submit(
         "ada",
@@ -140,7 +147,11 @@ def check_that_preempted_jobs_save_and_resume(queue):
     for job in jobs:
         becomes(lambda job=job: "resumed" in queue.output("ada", job), True, seconds=60)
         lines = queue.output("ada", job).splitlines()
-        assert [line for line in lines if ":" not in line] == ["started", "saved", "resumed"]
+        assert [line for line in lines if ":" not in line and line != "Terminated"] == [
+            "started",
+            "saved",
+            "resumed",
+        ]
     assert queue.state(cancelled).startswith("CANCELLED")
 
 

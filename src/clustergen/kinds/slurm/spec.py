@@ -26,7 +26,7 @@ _WHOLE_CORES = ("t2d", "h3", "h4d")  # In other x86 series, a vCPU is one of a c
 _CONTROLLER_DISK_GB = 30
 _LOGIN_CPUS, _LOGIN_MEMORY_GB = 2, 8
 _LONGEST_LOGIN = 32
-_MAX_ARRAY_SIZE = 10_001
+_MAX_ARRAY_SIZE, _USUAL_KILL_WAIT = 10_001, 30
 
 Data = Mapping[str, Any]
 
@@ -210,6 +210,15 @@ class SlurmCluster:
     def is_one_host(self) -> bool:
         names = {short_hostname(host).lower() for group in self.nodes for host in group.hosts}
         return names == {self.controller_name.lower()}
+
+    @property
+    def kill_wait(self) -> int:
+        """Return the seconds between SIGTERM and SIGKILL.
+
+        A program that is no job step gets its first signal only when the grace time is over.
+        """
+        victims = {name for qos in self.qos for name in qos.preempts}
+        return max([_USUAL_KILL_WAIT, *(q.grace_seconds for q in self.qos if q.name in victims)])
 
     @property
     def max_array_size(self) -> int:

@@ -68,12 +68,19 @@ def keep_controller(cluster: Cluster) -> None:
     with _each_minute() as told:
         try:
             with _reporting(told):
-                _set_up_controller(cluster, told[_SHARE])
+                _admit_only_by_os_login()
                 firewall.keep_people_from_the_account()
+                _set_up_controller(cluster, told[_SHARE])
         finally:
             if live.is_up():
                 power.tend(cluster)
                 _report_jobs()
+
+
+def _admit_only_by_os_login() -> None:
+    """Otherwise a key in a member's home, which is on the share, would let them in here too."""
+    if host.write(Path("/etc/ssh/sshd_config.d/00-clustergen.conf"), "AuthorizedKeysFile none\n"):
+        host.attempt("systemctl", "try-reload-or-restart", "ssh")
 
 
 def keep_login(cluster: Cluster) -> None:
@@ -132,6 +139,7 @@ def boot_node(cluster: Cluster) -> None:
         if me.group.gpus:
             _load_driver(me.group.needs_driver)
         software.install(cluster)  # A package that fails halfway would fail the driver's install.
+        _admit_only_by_os_login()
         private = share.mount(cluster, told[_SHARE])
         _mount_local_ssds()
         # What starts later is stopped sooner: here, before the jobs are.

@@ -9,7 +9,7 @@ from .cluster import Cluster, Node, rendered
 STATE = Path("/var/lib/slurm/slurmctld")
 
 _ETC = Path("/etc/slurm")
-FILES = ("slurm.conf", "gres.conf", "cgroup.conf", "job_submit.lua", "epilog.sh")
+FILES = ("slurm.conf", "gres.conf", "cgroup.conf", "job_submit.lua", "epilog.sh", "task_epilog.py")
 _IN_FORCE = STATE / "clustergen"  # beside the queue, which can outlast this host
 _CHANGING = "its definition changes once its jobs have ended"
 
@@ -102,7 +102,7 @@ def _change(cluster: Cluster, old: dict[str, str]) -> None:
 
 def _write(files: dict[str, str]) -> None:
     for name, text in files.items():
-        host.write(_ETC / name, text, 0o755 if name.endswith(".sh") else 0o644)
+        host.write(_ETC / name, text, 0o755 if name.endswith((".sh", ".py")) else 0o644)
 
 
 def _start(files: dict[str, str]) -> None:

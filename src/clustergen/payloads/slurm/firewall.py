@@ -1,23 +1,30 @@
 """These rules of nftables keep Slurm's ports, and the controller's account, from others.
 
-Each set of rules has a table of its own, so the host's own firewall stays as it is.
+Each rule has a table of its own, so the host's own firewall stays as it is.
 """
 
-import pwd
 import socket
 from pathlib import Path
 
 from . import google, host, people
 
-_LOCAL, _RULES = "clustergen-local-only.service", Path("/etc/slurm/local-only.nft")
 # Slurm can bind only to every address or to that of the host's name, which is often public.
-_LOCAL_CHAIN = """\
-type filter hook input priority filter;
-    iif != "lo" tcp dport { 6817-6819, 60001-63000 } ct state new reject with tcp reset"""
-_LOCAL_UNIT = f"""\
+_LOCAL = 'iif != "lo" tcp dport { 6817-6819, 60001-63000 } ct state new'
+# The first two lines make nft replace the table in one step, whether it exists or not.
+_TABLE = """\
+table inet {table}
+delete table inet {table}
+table inet {table} {{
+  chain rules {{
+    type filter hook {hook} priority filter;
+    {match} reject with tcp reset
+  }}
+}}
+"""
+_UNIT = """\
 [Unit]
-Description=Only this host may connect to Slurm
 Before=slurmctld.service slurmdbd.service slurmd.service
+Before=systemd-user-sessions.service cron.service atd.service
 # That service empties every table when it starts or reloads.
 After=nftables.service
 PartOf=nftables.service
@@ -25,32 +32,31 @@ ReloadPropagatedFrom=nftables.service
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=/usr/sbin/nft -f {_RULES}
-ExecReload=/usr/sbin/nft -f {_RULES}
-ExecStop=-/usr/sbin/nft delete table inet clustergen_local
+ExecStart=/usr/sbin/nft -f {rules}
+ExecReload=/usr/sbin/nft -f {rules}
 [Install]
 WantedBy=multi-user.target nftables.service
 """
-_SUDOERS, _CRONTABS = Path("/var/google-sudoers.d"), Path("/var/spool/cron/crontabs")
+_SUDOERS, _SCHEDULED = Path("/var/google-sudoers.d"), Path("/var/spool/cron")
 
 
-def _table(name: str, chain: str) -> str:
-    """Return rules that replace the table in one step, whether it exists or not."""
-    emptied = f"table inet {name}\ndelete table inet {name}\n"
-    return emptied + (
-        f"table inet {name} {{\n  chain rules {{\n    {chain}\n  }}\n}}\n" if chain else ""
-    )
+def _reject(name: str, hook: str, match: str) -> None:
+    """Reject these connections from each boot on. With no `match`, stop doing so."""
+    table, rules = f"clustergen_{name}", Path(f"/etc/clustergen/{name}.nft")
+    unit = f"clustergen-firewall-{name}.service"
+    if match:
+        host.install("nftables")
+        host.write(rules, _TABLE.format(table=table, hook=hook, match=match))
+        host.keep_running(unit, rules, host.write_unit(unit, _UNIT.format(rules=rules)))
+    elif rules.exists():
+        host.run("systemctl", "disable", "--now", unit)
+        host.attempt("nft", "delete", "table", "inet", table)
+        host.remove(rules)
 
 
 def keep_local(is_one_host: bool) -> None:
     """Refuse connections from other machines, for as long as the cluster is one host."""
-    if is_one_host:
-        host.install("nftables")
-        host.write(_RULES, _table("clustergen_local", _LOCAL_CHAIN))
-        host.keep_running(_LOCAL, _RULES, host.write_unit(_LOCAL, _LOCAL_UNIT))
-    elif _RULES.exists():
-        host.run("systemctl", "disable", "--now", _LOCAL)
-        host.remove(_RULES)
+    _reject("local", "input", _LOCAL if is_one_host else "")
 
 
 def keep_people_from_the_account() -> None:
@@ -59,19 +65,13 @@ def keep_people_from_the_account() -> None:
     Members cannot log in to the controller, but may still have a session or a crontab there.
     """
     uids = {int(uid) for uid in host.attempt("ps", "-eo", "uid=").stdout.split()}
-    uids.update(tab.stat().st_uid for tab in _CRONTABS.glob("*"))
+    uids.update(job.stat().st_uid for job in _SCHEDULED.glob("*/*"))
     barred = sorted(user.pw_uid for user in people.with_uids(uids) if not _has_sudo(user))
-    if barred:
-        host.install("nftables")
-    if host.is_installed("nftables"):
-        name, _, port = google.METADATA.partition(":")
-        server = f"ip daddr {socket.gethostbyname(name)} tcp dport {port or 80}"
-        rule = f"meta skuid {{ {', '.join(map(str, barred))} }} {server} reject with tcp reset"
-        chain = f"type filter hook output priority filter;\n    {rule}" if barred else ""
-        rules = Path("/run/clustergen-account.nft")
-        host.store(rules, _table("clustergen_account", chain).encode())
-        host.run("nft", "-f", str(rules))
+    name, _, port = google.METADATA.partition(":")
+    server = f"ip daddr {socket.gethostbyname(name)} tcp dport {port or 80}"
+    match = f"meta skuid {{ {', '.join(map(str, barred))} }} {server}"
+    _reject("account", "output", match if barred else "")
 
 
-def _has_sudo(user: pwd.struct_passwd) -> bool:
+def _has_sudo(user: people.User) -> bool:
     return (_SUDOERS / user.pw_name).exists() or "sudo" in people.groups_of(user)

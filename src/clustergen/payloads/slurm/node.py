@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from . import host, live, login
-from .cluster import Cluster, Node
+from .cluster import Cluster, Node, rendered
 
 KEY = Path("/etc/munge/munge.key")
 DEFAULTS = Path("/etc/default/slurmd")
@@ -53,6 +53,7 @@ def set_up(cluster: Cluster, me: Node, key: bytes) -> None:
     use_key(key)
     for name in ("slurm.conf", "gres.conf", "cgroup.conf"):  # they would hide the controller's
         host.remove(Path("/etc/slurm", name))
+    host.write(Path("/etc/slurm/task_epilog.py"), rendered("task_epilog.py"), 0o755)
     start(cluster, me)
 
 

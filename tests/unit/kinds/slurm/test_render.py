@@ -35,6 +35,7 @@ def test_the_files_match_their_golden_ones(name):
     """Leave out the program, which has its own tests, and its copy in the metadata."""
     files = slurm.files(example(name))
     kept = {path: text for path, text in files.items() if not path.endswith((".py", ".sh"))}
+    kept["slurm/job_submit.lua"] = kept["slurm/job_submit.lua"].split("\n\n")[1] + "\n"  # its facts
     if terraform := kept.get(f"{name}.tf.json"):
         copies = r'(?m)^ *"(//|file-[^"]*|startup-script|clustergen-revision)": .*\n'
         kept[f"{name}.tf.json"] = re.sub(copies, "", terraform)

@@ -179,6 +179,9 @@ def _nodes(cluster: SlurmCluster) -> Service:
         keys |= {
             "command": ["server", *(str(one).replace("$", "$$") for one in hardware)],
             "shm_size": f"{own.memory_mb // 2}m",
+            # The runtime's own grant of the GPUs is lost whenever the host's systemd reloads. One
+            # of the driver's numbers varies, and the container has no other device files.
+            "device_cgroup_rules": ["c *:* rw"],
             # With these, slurmd may make cgroups within the container's own.
             "cap_add": ["SYS_ADMIN"],
             "security_opt": ["no-new-privileges:true", "apparmor:unconfined"],

@@ -38,6 +38,7 @@ JobSubmitPlugins=lua
 
 # A preempted job starts again, and adds to its output.
 EpilogSlurmctld=/etc/slurm/epilog.sh
+TaskEpilog=/etc/slurm/task_epilog.py
 PreemptType=preempt/qos
 PreemptMode=REQUEUE
 JobRequeue=1
@@ -96,7 +97,6 @@ _LISTS = (
     "jobsubmitplugins",
 )
 _BILLING_PER_GPU = 32  # In fair share, a GPU counts as this many CPUs.
-_USUAL_KILL_WAIT = 30
 _HIGHEST_TIER = 65533
 
 
@@ -135,10 +135,7 @@ def _settings(cluster: SlurmCluster) -> Iterator[str]:
     yield f"ClusterName={cluster.common.name}"
     yield f"SlurmctldHost={name}" if address == name else f"SlurmctldHost={name}({address})"
     yield f"{_ALWAYS}\nAccountingStorageHost={address}\n"
-    victims = {name for qos in cluster.qos for name in qos.preempts}
-    graces = (qos.grace_seconds for qos in cluster.qos if qos.name in victims)
-    yield "# A program that is no job step gets its first signal only when the grace time is over."
-    yield f"KillWait={max([_USUAL_KILL_WAIT, *graces])}"
+    yield f"KillWait={cluster.kill_wait}"
     yield f"MaxArraySize={cluster.max_array_size}\nMaxJobCount={5 * cluster.max_jobs_per_member}\n"
     parameters = "SlurmctldParameters=enable_configless,preempt_send_user_signal"
     if cluster.on_google:

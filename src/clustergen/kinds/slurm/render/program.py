@@ -1,6 +1,7 @@
 """This module renders the program that sets up the hosts, its settings and its scripts."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -23,6 +24,8 @@ _SCRIPTS = {
 def files(cluster: SlurmCluster) -> dict[str, str]:
     found = {"cluster.json": _json(_cluster(cluster)), "accounts.json": _json(_accounts(cluster))}
     found["epilog.sh"] = _sealed(payload("slurm-epilog.sh"))
+    wait = f"SECONDS = {cluster.kill_wait}"
+    found["task_epilog.py"] = _sealed(re.sub("SECONDS = .*", wait, payload("slurm_task_epilog.py")))
     if not cluster.on_google and not cluster.in_containers:
         start = payload("slurm-start.sh")
         found |= {name: _sealed(start.replace("ROLE", role)) for name, role in _SCRIPTS.items()}

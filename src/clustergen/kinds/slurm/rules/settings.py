@@ -56,7 +56,7 @@ PrologFlags PropagateResourceLimitsExcept PropagateResourceLimits RebootProgram 
 RequeueExit RequeueExitHold ResvEpilog ResvProlog SchedulerParameters SchedulerType ScronParameters
 SelectTypeParameters SlurmctldDebug SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg
 SlurmctldSyslogDebug SlurmctldParameters SlurmdDebug SlurmdParameters SlurmdSyslogDebug
-SlurmSchedLogFile SrunEpilog SrunProlog SwitchParameters TaskEpilog TaskProlog TaskPlugin
+SlurmSchedLogFile SrunEpilog SrunProlog SwitchParameters TaskProlog TaskPlugin
 TaskPluginParam TmpFS TopologyParam TopologyPlugin UnkillableStepProgram X11Parameters
 """
 _MANAGED = {
@@ -64,7 +64,7 @@ _MANAGED = {
     "the spec's `nodes` set it": """
         NodeName NodeSet DownNodes FrontendName DefMemPerCPU DefMemPerNode""",
     "the spec's `partitions` set it": "PartitionName",
-    "the spec's `qos` needs it as it is": "PreemptType EpilogSlurmctld",
+    "the spec's `qos` needs it as it is": "PreemptType EpilogSlurmctld TaskEpilog",
     "it is a secret, and every user can read slurm.conf": "AccountingStoragePass JobCompPass",
     "it would keep idle VMs on unpriced; `idle_minutes` says how long they stay": """
         SuspendTime SuspendExcNodes SuspendExcParts SuspendExcStates""",

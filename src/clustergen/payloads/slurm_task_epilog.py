@@ -1,0 +1,46 @@
+#!/usr/bin/python3 -IS
+"""slurmstepd runs this as the user when a task has ended, and then kills what the task has left.
+
+Slurm sends SIGTERM only to the task, which is often a shell that dies of it at once. This passes
+the signal on to the programs that the shell ran, and gives them time to save.
+"""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+SECONDS = 30  # The rendered file has the cluster's KillWait here.
+
+
+def left_behind() -> dict[int, tuple[str, int]]:
+    """Return the name and the parent of the user's other processes in this step's session."""
+    found, ours = {}, (os.getpid(), os.getppid())
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):  # noqa: PTH208
+        with suppress(OSError):
+            if pid in ours or os.getsid(pid) != os.getsid(0):
+                continue
+            with open(f"/proc/{pid}/stat", errors="replace") as file:  # noqa: PTH123
+                name, _, rest = file.read().partition("(")[2].rpartition(")")
+            state, parent = rest.split()[:2]
+            if state != "Z" and name != "slurmstepd":
+                found[pid] = name, int(parent)
+    return found
+
+
+def main() -> None:
+    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":  # The other tasks may still be at work.
+        return
+    signalled, give_up = set(), time.monotonic() + SECONDS
+    while (left := left_behind()) and time.monotonic() < give_up:
+        for pid, (name, parent) in left.items():
+            # A program ends its own workers. srun would kill its tasks, which Slurm signals itself.
+            if parent not in left and pid not in signalled and name != "srun":
+                signalled.add(pid)
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGTERM)
+        time.sleep(0.2)
+
+
+if __name__ == "__main__":
+    main()
