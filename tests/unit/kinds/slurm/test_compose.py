@@ -80,6 +80,7 @@ def test_own_hosts_have_no_login_vm():
 
 def test_only_a_servers_nodes_get_more_than_dockers_usual_rights():
     assert [name for name, keys in services(OWN).items() if "cap_add" in keys] == ["nodes"]
+    assert services(OWN)["nodes"]["device_cgroup_rules"] == ["c *:* rw"]
     for keys in services(CLOUD).values():
         assert not {"cap_add", "privileged", "ports", "deploy"} & set(keys)
 
