@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # These steps follow those of nfs-startup.sh, for a Slurm cluster with `storage`. They serve a second
 # disk at DIR/scratch, and give each user a quota on both disks. They also need SCRATCH_DISK (the
 # device) and QUOTAS (the key of the metadata that holds the two quotas).
@@ -17,8 +18,9 @@ count_usage() {
   ! counts_usage || return 0
   say "counting each user's files on $DISK"
   ! is_mounted || systemctl stop "$DIR"
-  { e2fsck -p "$DISK" || (($? == 1)); } && tune2fs -Q usrquota "$DISK" ||
+  if ! { { e2fsck -p "$DISK" || (($? == 1)); } && tune2fs -Q usrquota "$DISK"; }; then
     say "could not turn quotas on for $DISK, so it has none"
+  fi
 }
 
 # Anyone may write in the top folder of either disk, and so could have got there first.

@@ -67,6 +67,12 @@ local function least(groups, key)
   return value
 end
 
+local function largest(groups)
+  local gpus = 0
+  for _, group in ipairs(groups) do gpus = math.max(gpus, group.gpus) end
+  return gpus
+end
+
 -- Return how many tasks the job has on each node, as far as that is known before it is placed.
 local function tasks_per_node(job)
   local nodes = given(job.max_nodes, slurm.NO_VAL) or given(job.min_nodes, slurm.NO_VAL) or 1
@@ -104,9 +110,7 @@ end
 
 -- 23.11.4 also refuses --gpus=N on few large nodes, unless it is told how many it takes at least.
 local function count_the_nodes(job, gpus, groups)
-  local largest = 0
-  for _, group in ipairs(groups) do largest = math.max(largest, group.gpus) end
-  local needed = math.ceil(gpus.count / largest)
+  local needed = math.ceil(gpus.count / largest(groups))
   local most = given(job.max_nodes, slurm.NO_VAL) or given(job.num_tasks, slurm.NO_VAL) or 0
   if needed <= most and needed > (given(job.min_nodes, slurm.NO_VAL) or 1) then
     job.min_nodes, job.max_nodes = needed, most
@@ -152,12 +156,23 @@ local function place_gpu_job(job, gpus)
     return refuse("The partition %s is for jobs without a GPU.", cluster.spare_partition)
   end
   if not gpus.field then return slurm.SUCCESS end
+  if gpus.type and gpus.type ~= gpus.type:lower() then -- People write L4, and Slurm knows only l4.
+    job[gpus.field] = job[gpus.field]:gsub("gpu:[^,:=]+", string.lower)
+    gpus.type = gpus.type:lower()
+  end
   gpus = keep_on_one_node(job, gpus)
   local groups, is_exclusive = candidates(job, gpus), job.shared == 0
   if #groups == 0 then return slurm.SUCCESS end -- Slurm says what is wrong.
   local most = (cluster.partitions[job.partition or cluster.default_partition] or {}).most_gpus
   if most and (is_exclusive and least(groups, "gpus") or gpus.count) > most then
     return refuse("A job here can have at most %d GPUs, since another partition reserves the rest.", most)
+  end
+  local names_no_spread = not (given(job.min_nodes, slurm.NO_VAL) or given(job.num_tasks, slurm.NO_VAL)
+    or given(job.ntasks_per_node, slurm.NO_VAL16) or given(job.ntasks_per_tres, slurm.NO_VAL16))
+  if gpus.field == "tres_per_job" and names_no_spread and not job.req_nodes
+    and not gpus_in(job.tres_per_task) and gpus.count > largest(groups) then
+    return refuse("No node has %d GPUs, and a script sees only those of its first node. To spread "
+      .. "the job over several, add --nodes.", gpus.count)
   end
   if gpus.field == "tres_per_job" then count_the_nodes(job, gpus, groups) end
   if is_exclusive then return slurm.SUCCESS end
@@ -176,18 +191,10 @@ local function place_beside_gpus(job)
   if not name or name == cluster.spare_partition then name = cluster.default_partition end
   local named = cluster.partitions[name]
   if not named then return slurm.SUCCESS end
-  -- The limit counts only the CPUs that a job asks for, so it must ask for its memory's worth, and
-  -- for whole cores.
   local memory = job.min_mem_per_node or (job.min_mem_per_cpu or 0) * cpus_per_node(job)
-  local cpus = math.ceil(memory / spare.memory_per_cpu)
-  local is_too_large = cpus > spare.cpus or cpus_per_node(job) > spare.cpus * spare.nodes
+  local is_too_large = memory > spare.memory_mb or cpus_per_node(job) > spare.cpus
   if job.shared == 0 or job.min_mem_per_node == 0 or is_too_large then
     return refuse("%s", spare.notice)
-  end
-  cpus = math.ceil(math.max(cpus, cpus_per_node(job)) / spare.threads) * spare.threads
-  if cpus > cpus_per_node(job) and cpus <= spare.cpus then
-    job.pn_min_cpus, job.min_cpus = cpus, cpus * (given(job.min_nodes, slurm.NO_VAL) or 1)
-    if memory > 0 then job.min_mem_per_node = memory end
   end
   if spare.barred[job.account or job.default_account or ""] then
     return refuse("Every node is a VM with GPUs, and your cap is 0 GPUs.")

@@ -8,7 +8,9 @@ the signal on to the programs that the shell ran, and gives them time to save.
 import os
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 SECONDS = 30  # The rendered file has the cluster's KillWait here.
 
@@ -16,16 +18,25 @@ SECONDS = 30  # The rendered file has the cluster's KillWait here.
 def left_behind() -> dict[int, tuple[str, int]]:
     """Return the name and the parent of the user's other processes in this step's session."""
     found, ours = {}, (os.getpid(), os.getppid())
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):  # noqa: PTH208
+    for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
         with suppress(OSError):
             if pid in ours or os.getsid(pid) != os.getsid(0):
                 continue
-            with open(f"/proc/{pid}/stat", errors="replace") as file:  # noqa: PTH123
-                name, _, rest = file.read().partition("(")[2].rpartition(")")
+            stat = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+            name, _, rest = stat.partition("(")[2].rpartition(")")
             state, parent = rest.split()[:2]
             if state != "Z" and name != "slurmstepd":
                 found[pid] = name, int(parent)
     return found
+
+
+def reads_from_another(pid: int, pids: Iterable[int]) -> bool:
+    """Return whether it is further down a pipeline, as `tee` is. It ends when its input does."""
+    with suppress(OSError):
+        source = Path(f"/proc/{pid}/fd/0").readlink()
+        outputs = (Path(f"/proc/{other}/fd/1").readlink() for other in pids)
+        return source.name.startswith("pipe:") and source in outputs
+    return False
 
 
 def main() -> None:
@@ -36,6 +47,8 @@ def main() -> None:
         for pid, (name, parent) in left.items():
             # A program ends its own workers. srun would kill its tasks, which Slurm signals itself.
             if parent not in left and pid not in signalled and name != "srun":
+                if reads_from_another(pid, left):
+                    continue
                 signalled.add(pid)
                 with suppress(OSError):
                     os.kill(pid, signal.SIGTERM)

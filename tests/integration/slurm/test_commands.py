@@ -153,7 +153,7 @@ def check_why(lab):
     lab.waits(over, "member-quota", "in the QoS high, and holds 1", "`max_gpus_per_member`")
     lab.cancel(over)
 
-    beside, behind = (lab.submit("ada", "-c2") for _ in range(2))
+    beside, behind = (lab.submit("ada", "-c4") for _ in range(2))
     lab.waits(behind, "pool-at-max", "not kept for GPU jobs")
     lab.cancel(beside, behind)
 

@@ -20,6 +20,7 @@ import signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: (time.sleep(2), print("saved"), sys.exit()))
 print("started"); time.sleep(600)'"""
 TRAPPING = "trap 'echo saved; exit 0' USR1; echo started; sleep 600 & wait"
+REQUEUING = f"trap 'scontrol requeue $SLURM_JOB_ID' USR1; {SAVING} & wait"
 
 
 def given(queue, user, *flags):
@@ -43,11 +44,12 @@ def test_the_institutes_jobs_get_their_gpus_share_and_wake_no_other_node(lan):
     spec["members"][0].pop("gpus")
     queue = Queue(controller_alone(lan, spec, [ADA]))
     assert given(queue, ADA, "--gpus=4", "-n2", "-c1").startswith("gpu a100-[0-1] 4 ")
-    assert given(queue, ADA, "--gres=gpu:l4:1") == "gpu l4-0 1 8 30801M 32"
+    assert given(queue, ADA, "--gres=gpu:L4:1") == "gpu l4-0 1 8 30801M 32"
     assert given(queue, ADA, "--gpus=2").endswith(" 2 24 163634M 64")
     assert given(queue, ADA, "--gpus=a100:1").endswith(" 1 12 81817M 32")
     assert given(queue, ADA, "-c8") == "cpu cpu-0 8 30800M 8"
     assert "QOSMaxCpuPerUser" in queue.refusal(ADA, "--qos=high", "-n80")
+    assert "add --nodes" in queue.refusal(ADA, "--gpus=4")
     assert "or use --partition=cpu" in queue.refusal(ADA, "-p", "gpu")
 
     # More jobs than the CPU nodes hold wait, although the partition has GPU nodes too.
@@ -80,7 +82,7 @@ def test_with_only_gpu_vms_other_jobs_share_one_and_a_cap_of_zero_wakes_none(lan
 @pytest.fixture
 def latte(lan):
     host = Host(lan, "latte", cpus=32, memory_gb=256, gpus=["Tesla P100"] * 8).boot()
-    add_users(host, ["ada"])
+    add_users(host, ["ada", "bo"])
     set_up(host)
     return host
 
@@ -94,6 +96,7 @@ def check_that_cpu_jobs_leave_every_gpu_usable(queue):
     assert given(queue, "ada", "--gres=gpu:4", "--ntasks-per-node=4") == "gpu latte 4 12 92404M 128"
     assert given(queue, "ada", "-n4", "--ntasks-per-gpu=2").startswith("gpu latte 2 ")
     assert given(queue, "ada", GPU, "-c8") == "gpu latte 1 8 61600M 64"
+    assert queue.host.run("srun", "-Q", "-c2", "--mem=32G", "echo", "once", user="ada") == "once\n"
     for greedy in (["-c32"], ["--mem=100G"], ["--exclusive"], ["--mem=0"]):
         assert "All such jobs share 8 CPUs" in queue.refusal("ada", *greedy)
     for greedy in ("-c32", "-n32", "--mem=0", "--mem-per-gpu=200G", "--cpus-per-gpu=20"):
@@ -126,11 +129,14 @@ def check_that_preempted_jobs_save_and_resume(queue):
     two = "--gres=gpu:2"
     queue.host.write("home/ada/inner.sh", f"{SAVING}\necho went on")
     jobs = [
-        queue.submit("ada", two, "--signal=B:USR1@120", script=ONCE + TRAPPING),
+        queue.submit("ada", GPU, "--signal=B:USR1@120", script=ONCE + TRAPPING),
+        queue.submit("ada", GPU, "--signal=B:USR1@120", script=ONCE + REQUEUING),
         queue.submit("ada", GPU, script=f"{ONCE}srun {SAVING}"),
         queue.submit("ada", GPU, script=f"{ONCE}srun sh inner.sh"),
         # Only the shell gets this signal, as is always so where Slurm tracks jobs by cgroup.
-        queue.submit("ada", GPU, "--signal=B:TERM", script=f"{ONCE}sh inner.sh\necho went on"),
+        queue.submit(
+            "ada", GPU, "--signal=B:TERM", script=f"{ONCE}sh inner.sh | tee\necho went on"
+        ),
         queue.submit(
             "ada", GPU, "--array=0", script=f"exec >>slurm-$SLURM_JOB_ID.out\n{ONCE}sh inner.sh"
         ),
@@ -156,11 +162,14 @@ def check_that_preempted_jobs_save_and_resume(queue):
 
 
 def check_that_a_part_of_the_node_can_be_reserved(queue):
-    running = queue.submit("ada", "--gres=gpu:6", "-c18")
+    running = queue.submit("ada", "--gres=gpu:6", "-c24")
     queue.awaits(running, "RUNNING")
     reserving = [SOCIETY["partitions"][0], SOCIETY["partitions"][1] | {"reserved_gpus": 1}]
-    set_up(queue.host, partitions=reserving)
-    assert set_up(queue.host, partitions=reserving) == "nothing had to change\n"
+    keys = {"partitions": reserving, "members": [{"name": "ada"}, {"name": "bo", "gpus": 1}]}
+    set_up(queue.host, **keys)
+    assert set_up(queue.host, **keys) == "nothing had to change\n"
+    for qos in ("normal", "high"):  # Neither the reserve nor an exemption from it lifts a cap.
+        assert "AssocGrpGRES" in queue.refusal("bo", "--gres=gpu:2", f"--qos={qos}")
     assert "another partition reserves the rest" in queue.refusal("ada", "--gres=gpu:8")
     batch = [running, *(queue.submit("ada", GPU) for _ in range(2))]
     becomes(lambda: states(queue, batch), ["PENDING", "RUNNING", "RUNNING"])
@@ -171,7 +180,7 @@ def check_that_a_part_of_the_node_can_be_reserved(queue):
     set_up(queue.host)
     listed = queue.host.run("sacctmgr", "-nP", "list", "qos", "format=Name,Flags,GrpTRES")
     assert listed.split() == [
-        *("normal|DenyOnLimit|", "high|DenyOnLimit|", "cpu.spare|DenyOnLimit|billing=8")
+        *("normal|DenyOnLimit|", "high|DenyOnLimit|", "cpu.spare|DenyOnLimit|cpu=8,mem=61600M")
     ]
 
 

@@ -16,6 +16,7 @@ SPARE_PARTITION = "cpu.spare"  # Its QoS has this name too.
 UNRESERVED_QOS = "unreserved.gpus"
 
 _KEPT_FOR_GPUS = 0.75
+_BILLING_PER_GPU = 32
 
 
 class Resources(NamedTuple):
@@ -41,7 +42,7 @@ class Cap(NamedTuple):
 
     partitions: tuple[str, ...]
     gpus: int
-    resources: Resources | None  # It is None if jobs without GPUs would count too.
+    cpus: int  # Their nodes without GPUs have this many.
 
 
 @dataclass
@@ -52,6 +53,15 @@ class Sharing:
     kept_for: dict[str, list[str]] = field(default_factory=dict)
     cap: Cap | None = None
     unmet: list[tuple[Partition, int]] = field(default_factory=list)  # With the GPUs that it lacks.
+
+    @property
+    def billing_per_gpu(self) -> int:
+        """Return how many CPUs a GPU counts as, in fair share and in the cap.
+
+        The cap is on billing, because a QoS's limit on GPUs would override each member's own. So
+        all the CPUs of nodes without GPUs must count for less than one GPU there.
+        """
+        return max(_BILLING_PER_GPU, self.cap.cpus + 1 if self.cap else 0)
 
     def per_gpu(self, group: NodeGroup) -> Resources:
         """Return what a job gets for each GPU, unless it asks for something else."""
@@ -156,16 +166,10 @@ def _cap_the_others(sharing: Sharing, partition: Partition, lacking: int) -> boo
     ]
     if sharing.cap or any(r.reserved_gpus for r in rivals) or any(g not in groups for g in theirs):
         return False
-    counts = [(g, g.gpus * (g.max_nodes - len(sharing.kept_for.get(g.name, ())))) for g in theirs]
-    gpus = sum(count for _, count in counts) - lacking
-    if gpus < 1:
+    shared = (g.gpus * (g.max_nodes - len(sharing.kept_for.get(g.name, ()))) for g in theirs)
+    if (gpus := sum(shared) - lacking) < 1:
         return False
-    shares = [(sharing.per_gpu(group), count) for group, count in counts]
-    cpus, memory_mb = (
-        sum(share[i] * count for share, count in shares) - lacking * min(s[i] for s, _ in shares)
-        for i in range(2)
-    )
-    is_only_gpus = cpus > 0 and not any(map(sharing.has_cpu_nodes, rivals))
-    resources = Resources(cpus, memory_mb) if is_only_gpus else None
-    sharing.cap = Cap(tuple(rival.name for rival in rivals), gpus, resources)
+    plain = (g for g in cluster.nodes if not g.gpus and any(g.name in r.nodes for r in rivals))
+    cpus = sum(group.cpus * group.max_nodes for group in plain)
+    sharing.cap = Cap(tuple(rival.name for rival in rivals), gpus, cpus)
     return True

@@ -17,7 +17,7 @@ _OURS = "clustergen"
 _GPUS, _CPUS = "gres/gpu=", "cpu="
 _UNSET = "-1"
 _CLEARED = Path("/var/lib/clustergen/preemption-cleared")
-_LIMITED, _NO_LIMIT = ("gres/gpu", "cpu", "mem"), 2**30
+_NO_RESERVE = {"billing": 2**30}
 _PLAIN_LOGIN = re.compile(r"\w[-\w.@]*", re.ASCII)  # sacctmgr would misread any other.
 
 Settings = Mapping[str, str]
@@ -153,13 +153,13 @@ def _set_group_limits(of_jobs: Mapping[str, Any], of_partitions: Mapping[str, An
 
     Slurm does not preempt for a job that is over such a limit, so a QoS that preempts is exempt.
     """
-    has_reserve = any("gres/gpu" in limits for limits in of_partitions.values())
+    has_reserve = any("billing" in limits for limits in of_partitions.values())
     for name, flags, listed in _list("qos", "Name,Flags,GrpTRES"):
         is_exempt = has_reserve and name in of_jobs and bool(of_jobs[name]["preempts"])
         if name in of_partitions:
             limits, flag = of_partitions[name], "DenyOnLimit"
         elif is_exempt or (name in of_jobs and "OverPartQOS" in flags):
-            limits, flag = dict.fromkeys(_LIMITED if is_exempt else (), _NO_LIMIT), "OverPartQOS"
+            limits, flag = _NO_RESERVE if is_exempt else {}, "OverPartQOS"
         else:
             continue
         now = {key: _amount(amount) for key, amount in re.findall("([^,=]+)=([^,]+)", listed)}

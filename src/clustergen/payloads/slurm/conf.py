@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 
 _KEPT = "# No longer as the spec has it, and kept until its jobs have ended:"
-_LIMITS = ("MaxTime", "DefMemPerCPU", "MaxMemPerCPU", "MaxCPUsPerNode", "TRESBillingWeights")
+_LIMITS = ("MaxTime", "DefMemPerCPU", "MaxCPUsPerNode", "TRESBillingWeights")
 
 
 def expand(hostlist: str) -> list[str]:

@@ -18,7 +18,6 @@ SlurmCause = Cause | Literal["dependency", "begin-time", "requeued", "reserved",
 
 _OUR_MARK = "clustergen: "  # The controller's program begins each reason that it gives with this.
 _RECENT_SECONDS = 30 * 60
-_UNRESERVED = ("QOSGrpGRES", "QOSGrpCpuLimit", "QOSGrpMemLimit")
 _ABOUT_NODES = ("Resources", "ReqNodeNotAvail", "Nodes required for job", "NodeDown")
 # On Google Cloud, the controller returns a node with such a reason to service by itself.
 _PASSING = f"{_OUR_MARK}(?!left off)|ResumeTimeout|Not responding|Node unexpectedly rebooted"
@@ -187,9 +186,9 @@ class Explainer:
             return self._requeued(job)
         if job.reason in ("AssocGrpGRES", "QOSMaxGRESPerUser") and (capped := self._capped(job)):
             return capped
-        if (job.reason, job.partitions) == ("QOSGrpBilling", SPARE_PARTITION):
+        if job.reason.startswith("QOSGrp") and job.partitions == SPARE_PARTITION:
             return self._busy(job)
-        if job.reason in _UNRESERVED and (reserved := self._reserved(job)):
+        if job.reason == "QOSGrpBilling" and (reserved := self._reserved(job)):
             return reserved
         if job.reason.startswith((*_ABOUT_NODES, "Priority")) and (down := self._all_down(job)):
             return down

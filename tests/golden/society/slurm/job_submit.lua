@@ -4,9 +4,7 @@ local cluster = {
   ["no_gpu_feature"] = "no_gpu",
   ["spare"] = {
     ["cpus"] = 8,
-    ["nodes"] = 1,
-    ["threads"] = 1,
-    ["memory_per_cpu"] = 7700,
+    ["memory_mb"] = 61600,
     ["notice"] = "This job asks for no GPU. All such jobs share 8 CPUs and 61600M of memory on each node.",
     ["barred"] = {},
   },

@@ -47,7 +47,15 @@ def test_a_part_of_a_node_is_kept_by_a_limit_that_the_others_share():
         *[("a100-[0-1]", "unreserved.gpus")] * 2,
         ("a100-[0-2]", None),
     ]
-    assert limits["gres/gpu"] == 3
+    assert limits == {"billing": 3 * 32}
+
+
+def test_busy_cpu_nodes_neither_use_up_that_limit_nor_add_a_gpu_to_it():
+    nodes = [A100, {"name": "cpu", "machine_type": "n2-standard-16", "max_nodes": 4}]
+    partitions = [partition("main", "a100", "cpu"), partition("a", "a100", reserved_gpus=1)]
+    found, limits = rendered(nodes=nodes, partitions=partitions)
+    assert found["main"]["TRESBillingWeights"].endswith("GRES/gpu=65")
+    assert limits == {"billing": 5 * 65 + 64}
 
 
 def test_a_whole_node_is_kept_where_a_limit_could_leave_the_wrong_gpu_free():

@@ -96,7 +96,6 @@ _LISTS = (
     "accountingstorageenforce",
     "jobsubmitplugins",
 )
-_BILLING_PER_GPU = 32  # In fair share, a GPU counts as this many CPUs.
 _HIGHEST_TIER = 65533
 
 
@@ -189,21 +188,21 @@ def _partition(sharing: Sharing, partition: Partition) -> str:
         AllowQos=",".join(dict.fromkeys(partition.qos)),
         PriorityTier=partition.priority and partition.priority + 1,
         QOS=cap and partition.name in cap.partitions and UNRESERVED_QOS,
-        TRESBillingWeights=_billing(groups) if groups else None,
+        TRESBillingWeights=_billing(groups, sharing.billing_per_gpu) if groups else None,
     )
 
 
-def _billing(groups: Sequence[NodeGroup]) -> str:
+def _billing(groups: Sequence[NodeGroup], per_gpu: int) -> str:
     """Weigh a job by the largest of its GPUs, CPUs and memory.
 
     Where each node has GPUs, a GPU's worth of CPUs or of memory counts as that GPU.
     """
     if all(group.gpus for group in groups):
-        cpus = max(group.cpus / group.gpus for group in groups) / _BILLING_PER_GPU
-        memory_mb = max(group.memory_mb / group.gpus for group in groups) / _BILLING_PER_GPU
+        cpus = max(group.cpus / group.gpus for group in groups) / per_gpu
+        memory_mb = max(group.memory_mb / group.gpus for group in groups) / per_gpu
     else:
         cpus, memory_mb = 1, max(group.memory_mb / group.cpus for group in groups)
-    return f"CPU={1 / cpus:.4f},Mem={1024 / memory_mb:.4f}G,GRES/gpu={_BILLING_PER_GPU}"
+    return f"CPU={1 / cpus:.4f},Mem={1024 / memory_mb:.4f}G,GRES/gpu={per_gpu}"
 
 
 def _spare_partition(cluster: SlurmCluster, spare: Spare) -> str:
@@ -214,9 +213,9 @@ def _spare_partition(cluster: SlurmCluster, spare: Spare) -> str:
         Nodes=",".join(cluster.hostlist(g, [0] if g.machine else ()) for g in spare.groups),
         MaxTime=_duration(max(filter(None, limits)) if all(limits) else None),
         DefMemPerCPU=spare.memory_mb_per_cpu,
-        MaxMemPerCPU=spare.memory_mb_per_cpu,
-        # The QoS is enough for one node. Slurm 24.11 can count other partitions' CPUs against this.
-        MaxCPUsPerNode=spare.nodes > 1 and spare.cpus,
+        # The QoS knows nothing of nodes or cores. Where it is enough this is left out, since Slurm
+        # 24.11 can count other partitions' CPUs against it.
+        MaxCPUsPerNode=(spare.nodes > 1 or spare.groups[0].threads_per_core > 1) and spare.cpus,
         QOS=SPARE_PARTITION,
         PriorityTier=_HIGHEST_TIER,
         PriorityJobFactor="0",

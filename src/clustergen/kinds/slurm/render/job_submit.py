@@ -61,10 +61,8 @@ def _spare(sharing: Sharing, spare: Spare) -> dict[str, Any]:
     )
     barred = (member.name for member in cluster.members if member.gpus == 0 and cluster.rented)
     return {
-        "cpus": spare.cpus,
-        "nodes": spare.nodes,
-        "threads": max(group.threads_per_core for group in spare.groups),
-        "memory_per_cpu": spare.memory_mb_per_cpu,
+        "cpus": spare.cpus * spare.nodes,
+        "memory_mb": spare.cpus * spare.memory_mb_per_cpu,
         "notice": f"This job asks for no GPU. All such jobs share {size} on {where}.",
         "barred": dict.fromkeys(barred, True),
     }

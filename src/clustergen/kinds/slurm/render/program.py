@@ -117,7 +117,7 @@ def _accounts(cluster: SlurmCluster) -> dict[str, Any]:
 
 def _partition_qos(sharing: Sharing) -> Iterator[tuple[str, dict[str, int]]]:
     if cap := sharing.cap:
-        held = {"cpu": cap.resources.cpus, "mem": cap.resources.memory_mb} if cap.resources else {}
-        yield UNRESERVED_QOS, {"gres/gpu": cap.gpus} | held
-    if spare := sharing.spare:  # A job's billing there is its CPUs, and no QoS is exempt from that.
-        yield SPARE_PARTITION, {"billing": spare.cpus * spare.nodes}
+        yield UNRESERVED_QOS, {"billing": cap.gpus * sharing.billing_per_gpu + cap.cpus}
+    if spare := sharing.spare:
+        cpus = spare.cpus * spare.nodes
+        yield SPARE_PARTITION, {"cpu": cpus, "mem": cpus * spare.memory_mb_per_cpu}

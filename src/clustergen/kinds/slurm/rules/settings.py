@@ -48,7 +48,7 @@ EnforcePartLimits Epilog FederationParameters GresTypes GpuFreqDef HealthCheckNo
 HealthCheckProgram InteractiveStepOptions JobAcctGatherType JobAcctGatherFrequency
 JobAcctGatherParams JobCompHost JobCompLoc JobCompParams JobCompType JobContainerType JobCompUser
 JobSubmitPlugins LaunchParameters Licenses LogTimeFormat MailDomain MailProg MCSParameters MCSPlugin
-MpiDefault MpiParams NodeFeaturesPlugins PluginDir PlugStackConfig PreemptMode PreemptParameters
+MpiDefault MpiParams NodeFeaturesPlugins PluginDir PlugStackConfig PreemptParameters
 PreemptExemptTime PrEpParameters PrEpPlugins PriorityDecayHalfLife PriorityCalcPeriod PriorityMaxAge
 PriorityParameters PriorityUsageResetPeriod PriorityType PriorityFlags PrioritySiteFactorParameters
 PrioritySiteFactorPlugin PriorityWeightTRES PrivateData ProctrackType Prolog PrologSlurmctld
@@ -63,8 +63,8 @@ _MANAGED = {
     "the spec's `name` sets it": "ClusterName",
     "the spec's `nodes` set it": """
         NodeName NodeSet DownNodes FrontendName DefMemPerCPU DefMemPerNode""",
-    "the spec's `partitions` set it": "PartitionName",
-    "the spec's `qos` needs it as it is": "PreemptType EpilogSlurmctld TaskEpilog",
+    "the spec's `partitions` set it": "PartitionName DefaultTime MaxTime",
+    "the spec's `qos` needs it as it is": "PreemptType PreemptMode EpilogSlurmctld TaskEpilog",
     "it is a secret, and every user can read slurm.conf": "AccountingStoragePass JobCompPass",
     "it would keep idle VMs on unpriced; `idle_minutes` says how long they stay": """
         SuspendTime SuspendExcNodes SuspendExcParts SuspendExcStates""",
