@@ -1,8 +1,9 @@
-#!/usr/bin/python3 -IS
+#!/usr/bin/env -S --ignore-signal=TERM /usr/bin/python3 -IS
 """slurmstepd runs this as the user when a task has ended, and then kills what the task has left.
 
 Slurm sends SIGTERM only to the task, which is often a shell that dies of it at once. This passes
-the signal on to the programs that the shell ran, and gives them time to save.
+the signal on to the programs that the shell ran, and gives them time to save. It ignores that
+signal itself, which can come while it runs.
 """
 
 import os
@@ -30,13 +31,16 @@ def left_behind() -> dict[int, tuple[str, int]]:
     return found
 
 
+def stream(pid: int, number: int) -> str:
+    with suppress(OSError):
+        return str(Path(f"/proc/{pid}/fd/{number}").readlink())
+    return ""
+
+
 def reads_from_another(pid: int, pids: Iterable[int]) -> bool:
     """Return whether it is further down a pipeline, as `tee` is. It ends when its input does."""
-    with suppress(OSError):
-        source = Path(f"/proc/{pid}/fd/0").readlink()
-        outputs = (Path(f"/proc/{other}/fd/1").readlink() for other in pids)
-        return source.name.startswith("pipe:") and source in outputs
-    return False
+    source = stream(pid, 0)
+    return source.startswith("pipe:") and any(stream(other, 1) == source for other in pids)
 
 
 def main() -> None:

@@ -78,9 +78,14 @@ class Lab(Queue):
         return result.json
 
     def waits(self, job, cause, *phrases, seconds=30):
+        """Slurm clears a job's reason for a moment whenever it tries the job again."""
+
+        def mismatch():
+            said = words(self.cli("why", job).out)
+            return "" if all(phrase in said for phrase in phrases) else said
+
         becomes(lambda: [each["cause"] for each in self.json("why", job)["pods"]], [cause], seconds)
-        said = words(self.cli("why", job).out)
-        assert [phrase for phrase in phrases if phrase not in said] == [], said
+        becomes(mismatch, "", seconds)
 
     def endings(self, job):
         return {each["name"]: each["ending"] for each in self.json("why", job)["not_waiting"]}
@@ -183,16 +188,20 @@ def check_why(lab):
 
     lab.cancel(held)
     lab.waits(after, "dependency", "will never start")
-    lab.host.run("scontrol", "update", f"job={later}", "timelimit=20:00:00", "starttime=now")
-    lab.waits(later, "too-big", "allows 10:00:00")
+    lab.host.run("scontrol", "update", "partition=cpu.spare", "maxtime=5:00:00")
+    lab.host.run("scontrol", "update", f"job={later}", "starttime=now")
+    lab.waits(later, "too-big", "allows 5:00:00")
+    lab.cancel(later)
+    lab.host.run("scontrol", "update", "partition=cpu.spare", "maxtime=10:00:00")
     lab.cancel(array)
     assert list(lab.endings(array).values()) == ["cancelled"]
     lab.host.run("scontrol", "update", f"nodename={NODE}", "state=drain", "reason=a fan | broke")
     lab.waits(first, "node-down", f"{NODE} (a fan | broke)")
     assert "a fan | broke" in lab.verify()
     lab.host.run("scontrol", "update", f"nodename={NODE}", "state=resume")
+    becomes(lambda: "*" in lab.node(NODE), False)  # It counts as silent until its next answer.
     assert lab.endings(held) == {held: "cancelled"}
-    lab.cancel(first, after, later, capped)
+    lab.cancel(first, after, capped)
     return running, high
 
 

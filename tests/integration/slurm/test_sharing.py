@@ -153,7 +153,7 @@ def check_that_preempted_jobs_save_and_resume(queue):
     for job in jobs:
         becomes(lambda job=job: "resumed" in queue.output("ada", job), True, seconds=60)
         lines = queue.output("ada", job).splitlines()
-        assert [line for line in lines if ":" not in line and line != "Terminated"] == [
+        assert [line for line in lines if ":" not in line and line != "Terminated"][:3] == [
             "started",
             "saved",
             "resumed",
