@@ -151,6 +151,12 @@ local function check_what_is_left(job, gpus, groups)
     .. "at most %d CPUs and --mem=%dM on each node, or for more GPUs.", most_cpus, most_memory)
 end
 
+local function says_how_to_spread(job)
+  return given(job.min_nodes, slurm.NO_VAL) or given(job.num_tasks, slurm.NO_VAL) or job.req_nodes
+    or given(job.ntasks_per_node, slurm.NO_VAL16) or given(job.ntasks_per_tres, slurm.NO_VAL16)
+    or gpus_in(job.tres_per_task)
+end
+
 local function place_gpu_job(job, gpus)
   if (job.partition or ""):find(cluster.spare_partition, 1, true) then
     return refuse("The partition %s is for jobs without a GPU.", cluster.spare_partition)
@@ -165,12 +171,11 @@ local function place_gpu_job(job, gpus)
   if #groups == 0 then return slurm.SUCCESS end -- Slurm says what is wrong.
   local most = (cluster.partitions[job.partition or cluster.default_partition] or {}).most_gpus
   if most and (is_exclusive and least(groups, "gpus") or gpus.count) > most then
-    return refuse("A job here can have at most %d GPUs, since another partition reserves the rest.", most)
+    return refuse(
+      "A job here can have at most %d GPUs, since another partition reserves the rest.", most)
   end
-  local names_no_spread = not (given(job.min_nodes, slurm.NO_VAL) or given(job.num_tasks, slurm.NO_VAL)
-    or given(job.ntasks_per_node, slurm.NO_VAL16) or given(job.ntasks_per_tres, slurm.NO_VAL16))
-  if gpus.field == "tres_per_job" and names_no_spread and not job.req_nodes
-    and not gpus_in(job.tres_per_task) and gpus.count > largest(groups) then
+  if gpus.field == "tres_per_job" and gpus.count > largest(groups) and not says_how_to_spread(job)
+  then
     return refuse("No node has %d GPUs, and a script sees only those of its first node. To spread "
       .. "the job over several, add --nodes.", gpus.count)
   end
@@ -203,7 +208,7 @@ local function place_beside_gpus(job)
   if named.qos and qos and not named.qos[qos:lower()] then
     return refuse("The partition %s does not allow the QoS %s.", name, qos)
   end
-  if named.minutes and (minutes or 0) > named.minutes then return slurm.ESLURM_INVALID_TIME_LIMIT end
+  if (minutes or 0) > (named.minutes or math.huge) then return slurm.ESLURM_INVALID_TIME_LIMIT end
   if named.minutes and not minutes then job.time_limit = named.minutes end
   if named.spare_features then add_feature(job, named.spare_features) end
   job.partition = cluster.spare_partition
@@ -231,7 +236,8 @@ local function place_cpu_job(job)
   if #usable == 0 then
     return refuse(
       "This job asks for no GPU, and every node of the partition %s has GPUs. Add --gres=gpu:1, "
-        .. "or use --partition=%s.", job.partition or cluster.default_partition, cluster.cpu_partition)
+        .. "or use --partition=%s.",
+      job.partition or cluster.default_partition, cluster.cpu_partition)
   end
   if job.partition then job.partition = table.concat(usable, ",") end
   if has_gpus then add_feature(job, cluster.no_gpu_feature) end
@@ -251,7 +257,8 @@ function slurm_job_modify(change, job, _, uid)
   for _, field in ipairs(GPU_FIELDS) do
     changes_gpus = changes_gpus or change[field] and (gpus_in(change[field]) ~= nil) ~= has_gpus
   end
-  local moves = not has_gpus and (change.partition or change.features) or change.partition == cluster.spare_partition
+  local moves = not has_gpus and (change.partition or change.features)
+    or change.partition == cluster.spare_partition
   if uid ~= 0 and next(cluster.groups) and (changes_gpus or moves) then
     slurm.log_user("Cancel the job and submit it again, so that it goes to the right nodes.")
     return slurm.ESLURM_ACCESS_DENIED

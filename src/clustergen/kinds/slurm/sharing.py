@@ -6,6 +6,7 @@ slurm.conf, job_submit.lua, the accounts and the rules all read the one `Sharing
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import ceil
 from typing import NamedTuple
 
 from clustergen.kinds.slurm.spec import NodeGroup, Partition, SlurmCluster
@@ -59,9 +60,11 @@ class Sharing:
         """Return how many CPUs a GPU counts as, in fair share and in the cap.
 
         The cap is on billing, because a QoS's limit on GPUs would override each member's own. So
-        all the CPUs of nodes without GPUs must count for less than one GPU there.
+        all the CPUs of nodes without GPUs must count for less than one GPU there, and a GPU's own
+        share of CPUs for no more.
         """
-        return max(_BILLING_PER_GPU, self.cap.cpus + 1 if self.cap else 0)
+        shares = (ceil(group.cpus / group.gpus) for group in self.cluster.nodes if group.gpus)
+        return max(_BILLING_PER_GPU, self.cap.cpus + 1 if self.cap else 0, *shares)
 
     def per_gpu(self, group: NodeGroup) -> Resources:
         """Return what a job gets for each GPU, unless it asks for something else."""

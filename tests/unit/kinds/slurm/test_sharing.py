@@ -58,6 +58,11 @@ def test_busy_cpu_nodes_neither_use_up_that_limit_nor_add_a_gpu_to_it():
     assert limits == {"billing": 5 * 65 + 64}
 
 
+def test_a_gpu_counts_for_no_less_than_its_own_share_of_cpus():
+    found, _ = rendered(OWN, nodes=[LATTE | {"cpus": 96}])
+    assert found["main"]["TRESBillingWeights"].endswith("GRES/gpu=48")
+
+
 def test_a_whole_node_is_kept_where_a_limit_could_leave_the_wrong_gpu_free():
     partitions = [partition("main", "l4", "a100"), partition("a", "a100", reserved_gpus=1)]
     found, limits = rendered(nodes=[L4, A100], partitions=partitions)
