@@ -37,10 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> Result:
+    namespace, name = _split(args.name)
     target = cluster.gke_or_slurm(args, report)
     if isinstance(target, SlurmTarget):
         return SlurmReasons(target.cluster, slurm.diagnose(target, args.name))
-    namespace, name = _split(args.name)
     session = target.connect(check_pools=True)
     return PendingReasons(pending.diagnose(session, namespace, name))
 
