@@ -24,6 +24,12 @@ def seal(text: str) -> str:
     return text.replace(_UNSEALED, _UNSEALED + _digest(text.encode()), 1)
 
 
+def seal_with_comment(text: str) -> str:
+    """Add the NOTICE as a `#` comment at the top, below any shebang, and seal the text."""
+    start = text.index("\n") + 1 if text.startswith("#!") else 0
+    return seal(f"{text[:start]}# {NOTICE}\n{text[start:]}")
+
+
 def origin(content: bytes) -> Origin:
     content = with_unix_newlines(content)
     found = _SEAL.search(content)

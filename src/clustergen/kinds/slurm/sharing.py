@@ -3,7 +3,6 @@
 slurm.conf, job_submit.lua, the accounts and the rules all read the one `Sharing` that it makes.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
@@ -144,7 +143,7 @@ def _keep_whole_nodes(sharing: Sharing, partition: Partition, may_round_up: bool
     groups = _gpu_groups(cluster, partition)
     shared = [group for group in groups if _rivals(cluster, partition, [group])]
     for group in groups:
-        own = Counter(sharing.kept_for.get(group.name, ()))[partition.name]
+        own = sharing.kept_for.get(group.name, []).count(partition.name)
         lacking -= group.gpus * (own if group in shared else group.max_nodes)
     for group in shared:
         kept = sharing.kept_for.setdefault(group.name, [])

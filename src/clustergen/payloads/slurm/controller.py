@@ -14,6 +14,11 @@ _IN_FORCE = STATE / "clustergen"  # beside the queue, which can outlast this hos
 _CHANGING = "its definition changes once its jobs have ended"
 
 
+def mode_of(name: str) -> int:
+    """Return the permissions of one of FILES. Slurm runs the epilogs among them."""
+    return 0o755 if name.endswith((".sh", ".py")) else 0o644
+
+
 def is_ours() -> bool:
     return _IN_FORCE.exists()
 
@@ -102,7 +107,7 @@ def _change(cluster: Cluster, old: dict[str, str]) -> None:
 
 def _write(files: dict[str, str]) -> None:
     for name, text in files.items():
-        host.write(_ETC / name, text, 0o755 if name.endswith((".sh", ".py")) else 0o644)
+        host.write(_ETC / name, text, mode_of(name))
 
 
 def _start(files: dict[str, str]) -> None:

@@ -80,8 +80,8 @@ def files(cluster: SlurmCluster, in_folder: Mapping[str, str]) -> dict[str, str]
     own = {DOCKERFILE: _dockerfile(cluster), "slurm/enter.sh": payload("slurm-enter.sh")}
     for name, text in payloads_in("slurm/containers").items():
         own[f"slurm/program/containers/{name}"] = text
-    context = {**in_folder, **{name: _sealed(text) for name, text in own.items()}}
-    return {FILE: _sealed(writer.document(_project(cluster, context))), **context}
+    context = {**in_folder, **{name: stamp.seal_with_comment(text) for name, text in own.items()}}
+    return {FILE: stamp.seal_with_comment(writer.document(_project(cluster, context))), **context}
 
 
 def describe_edit(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
@@ -94,11 +94,6 @@ def describe_edit(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
     if was != now:
         return "at `docker compose up -d`, running jobs end, and batch jobs are requeued"
     return "it takes effect at `docker compose up -d`; the queue is kept, and running jobs go on"
-
-
-def _sealed(text: str) -> str:
-    start = text.index("\n") + 1 if text.startswith("#!") else 0
-    return stamp.seal(f"{text[:start]}# {stamp.NOTICE}\n{text[start:]}")
 
 
 def _dockerfile(cluster: SlurmCluster) -> str:

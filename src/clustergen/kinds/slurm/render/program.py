@@ -23,26 +23,29 @@ _SCRIPTS = {
 
 def files(cluster: SlurmCluster) -> dict[str, str]:
     found = {"cluster.json": _json(_cluster(cluster)), "accounts.json": _json(_accounts(cluster))}
-    found["epilog.sh"] = _sealed(payload("slurm-epilog.sh"))
+    found["epilog.sh"] = stamp.seal_with_comment(payload("slurm-epilog.sh"))
     wait = f"SECONDS = {cluster.kill_wait}"
-    found["task_epilog.py"] = _sealed(re.sub("SECONDS = .*", wait, payload("slurm_task_epilog.py")))
+    found["task_epilog.py"] = stamp.seal_with_comment(
+        re.sub("SECONDS = .*", wait, payload("slurm_task_epilog.py"))
+    )
     if not cluster.on_google and not cluster.in_containers:
         start = payload("slurm-start.sh")
-        found |= {name: _sealed(start.replace("ROLE", role)) for name, role in _SCRIPTS.items()}
+        found |= {
+            name: stamp.seal_with_comment(start.replace("ROLE", role))
+            for name, role in _SCRIPTS.items()
+        }
     elif cluster.on_google and cluster.nfs.needs_backup_job:
-        found["backup.py"] = _sealed(payload("filestore_backup.py"))
+        found["backup.py"] = stamp.seal_with_comment(payload("filestore_backup.py"))
     unused = "" if cluster.in_containers else "program/container.py"
     return found | {name: text for name, text in _program().items() if name != unused}
 
 
 @cache
 def _program() -> dict[str, str]:
-    return {f"program/{name}": _sealed(text) for name, text in payloads_in("slurm").items()}
-
-
-def _sealed(script: str) -> str:
-    start = script.index("\n") + 1 if script.startswith("#!") else 0
-    return stamp.seal(f"{script[:start]}# {stamp.NOTICE}\n{script[start:]}")
+    return {
+        f"program/{name}": stamp.seal_with_comment(text)
+        for name, text in payloads_in("slurm").items()
+    }
 
 
 def _json(document: dict[str, Any]) -> str:

@@ -150,7 +150,7 @@ def _write(files: Files) -> None:
 
     slurm = re.sub(r"(?m)^NodeName=(\S+)( .*)\n", placed, files["slurm.conf"])
     for name, text in (files | {"slurm.conf": slurm}).items():
-        host.store(ETC / name, text.encode(), 0o755 if name.endswith((".sh", ".py")) else 0o644)
+        host.store(ETC / name, text.encode(), controller.mode_of(name))
 
 
 def _all_have_registered() -> bool:
